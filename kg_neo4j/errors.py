@@ -1,0 +1,45 @@
+"""The errors that users see. Each message names the cause and the fix, in a line or two."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class KgError(Exception):
+    """Root of every error that this package raises on purpose."""
+
+
+class InputError(KgError):
+    """A setting, name or file is wrong. Trying again unchanged will not help."""
+
+
+class DatabaseError(KgError):
+    """Neo4j could not be reached, or refused."""
+
+
+class LearningError(KgError):
+    """The graph gives too little to learn from, or training broke down."""
+
+
+class ModelError(KgError):
+    """A saved model cannot be read or written."""
+
+
+def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:
+    """Raise for the first of `names` that is not `known`, suggesting the nearest one that is."""
+    choices = sorted(known)
+    for name in names:
+        if name in choices:
+            continue
+        folded = {choice.casefold(): choice for choice in choices}
+        if near := get_close_matches(name.casefold(), folded, n=1):
+            advice = f"Did you mean {folded[near[0]]!r}?"
+        elif choices:
+            advice = f"Choose from {', '.join(choices[:12])}{', ...' if len(choices) > 12 else '.'}"
+        else:
+            advice = "There are none to choose from."
+        raise InputError(f"There is no {what} {name!r}. {advice}")
+
+
+def require_between(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"--{name.replace('_', '-')} is {value}. Give a number from {low:,} to {high:,}.")

@@ -1,0 +1,32 @@
+"""Compile loops with numba, and run them on every core that torch may use."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import torch
+
+from kg_neo4j.graph.arrays import firsts
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiled on first use, and cached on disk."""
+    return numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function)
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` on threads. Results come in order, and the items never depend on the number of cores."""
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        yield from pool.map(work, items)
+
+
+def cut(nodes: np.ndarray, size: int) -> list[slice]:
+    """Split sorted `nodes` into slices of about `size`, never through one node's rows."""
+    starts = np.flatnonzero(firsts(nodes))
+    bounds = [*starts[firsts(starts // size)].tolist(), len(nodes)]
+    return [slice(*pair) for pair in zip(bounds, bounds[1:], strict=False)]

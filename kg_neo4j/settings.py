@@ -1,0 +1,131 @@
+"""Where things are kept, and the settings that come from files and the environment."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from kg_neo4j.errors import InputError, require_between, require_known
+
+
+def data_folder() -> Path:
+    """Home of the local server and of saved models."""
+    from platformdirs import user_data_path
+
+    return Path(os.environ.get("KG_NEO4J_HOME") or user_data_path("kg-neo4j", appauthor=False))
+
+
+def cache_folder() -> Path:
+    """Home of the downloaded Neo4j jars."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("KG_NEO4J_CACHE") or user_cache_path("kg-neo4j", appauthor=False))
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to fit. Nothing has to be set: `None` is chosen from the graph."""
+
+    model: str = "auto"
+    seed: int = 0
+    time_budget: float | None = None
+    device: str = "auto"
+    dim: int | None = None
+    epochs: float | None = None
+    learning_rate: float | None = None
+    regularisation: float | None = None
+    negatives: int | None = None
+    norm: int = 2
+    loss: str = "softmax"
+    inverses: bool | None = None
+
+    def __post_init__(self) -> None:
+        require_known("device", [self.device], ["auto", "cpu", "cuda"])
+        require_known("loss", [self.loss], ["softmax", "margin"])
+        require_known("norm", [str(self.norm)], ["1", "2"])
+        for name, (low, high) in TRAINING_RANGES.items():
+            require_between(name, getattr(self, name), low, high)
+
+
+@dataclass(frozen=True)
+class Options(Training):
+    """What `complete` reads, predicts and writes, beside how it fits."""
+
+    types: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    exclude_types: Sequence[str] = ()
+    exclude_labels: Sequence[str] = ()
+    min_confidence: float = 0.5
+    max_edges: int | None = None
+    dry_run: bool = False
+    yes: bool = False
+    retrain: bool = False
+    model_dir: Path | str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_between("min_confidence", self.min_confidence, 0, 1)
+        require_between("max_edges", self.max_edges, 0, 10**12)
+        for name in ("types", "labels", "exclude_types", "exclude_labels"):
+            names = getattr(self, name)
+            object.__setattr__(self, name, (names,) if isinstance(names, str) else tuple(names))
+        for name in (set(self.types) & set(self.exclude_types)) | (set(self.labels) & set(self.exclude_labels)):
+            raise InputError(f"{name!r} is both asked for and excluded. Drop one of the two.")
+
+    @property
+    def training(self) -> Training:
+        return Training(**{each.name: getattr(self, each.name) for each in fields(Training)})
+
+
+TRAINING_RANGES = {
+    "seed": (0, 2**32 - 1),
+    "time_budget": (0.001, 10**8),
+    "dim": (2, 4096),
+    "epochs": (0.001, 10**5),
+    "learning_rate": (1e-9, 1e30),
+    "regularisation": (0, 100),
+    "negatives": (1, 32_768),
+}
+
+
+@dataclass(frozen=True)
+class Connection:
+    """How to reach a database. The password stays out of `repr`, and so out of logs."""
+
+    uri: str
+    username: str = "neo4j"
+    password: str | None = field(default=None, repr=False)
+    database: str | None = None
+
+    def as_env(self) -> dict[str, str]:
+        values = {"URI": self.uri, "USERNAME": self.username, "PASSWORD": self.password, "DATABASE": self.database}
+        return {f"NEO4J_{key}": value for key, value in values.items() if value is not None}
+
+
+def configured_connection(env_file: Path | None = None) -> Connection | None:
+    """The connection that the environment and `env_file` name, the file winning. `None` if they name none."""
+    values = _neo4j_values(os.environ)
+    if env_file is not None:
+        from dotenv import dotenv_values
+
+        try:
+            with open(env_file, encoding="utf-8-sig") as stream:
+                written = _neo4j_values(dotenv_values(stream=stream, interpolate=False))
+        except (OSError, UnicodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise InputError(f"Cannot read {env_file}: {reason}. Pass a UTF-8 file of NEO4J_... lines.") from None
+        if "URI" not in written:
+            raise InputError(f"{env_file} has no NEO4J_URI line. Add one, such as NEO4J_URI=bolt://localhost:7687.")
+        values |= written
+    if not values:
+        return None
+    if "URI" not in values:
+        raise InputError(f"NEO4J_{min(values)} is set but NEO4J_URI is not. Set it too, or unset both.")
+    if "@" in values["URI"]:
+        raise InputError("NEO4J_URI holds a user or password. Move them to NEO4J_USERNAME and NEO4J_PASSWORD.")
+    return Connection(values["URI"], values.get("USERNAME", "neo4j"), values.get("PASSWORD"), values.get("DATABASE"))
+
+
+def _neo4j_values(variables: Mapping[str, str | None]) -> dict[str, str]:
+    upper = {key.upper(): value for key, value in variables.items()}
+    return {key: value for key in ("URI", "USERNAME", "PASSWORD", "DATABASE") if (value := upper.get(f"NEO4J_{key}"))}
