@@ -1,0 +1,1 @@
+"""Graphs as integer arrays: node identity, adjacency, relation patterns, folds and files."""

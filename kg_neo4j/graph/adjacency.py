@@ -1,0 +1,79 @@
+"""Each node's edges, in both directions.
+
+A *relation* is a type with a direction: `2 * type` from head to tail, and `2 * type + 1` back, so `relation ^ 1` is
+its inverse. A *slot* is a node with a relation: the question "which nodes does this one reach that way?".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kg_neo4j.graph.arrays import find, firsts
+from kg_neo4j.graph.graph import Graph
+
+
+def both_ways(triples: np.ndarray) -> np.ndarray:
+    """Each (head, type, tail) as (head, relation, tail), then each again as (tail, inverse relation, head)."""
+    forward = triples * np.array([1, 2, 1], triples.dtype)
+    return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], triples.dtype)])
+
+
+def as_triples(nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> np.ndarray:
+    back = relations & 1 == 1
+    return np.stack([np.where(back, others, nodes), relations >> 1, np.where(back, nodes, others)], 1)
+
+
+class Adjacency(NamedTuple):
+    """The filled slots, sorted by node and relation. A tuple of arrays, so that numba kernels can take it.
+
+    Node `n` has the slots `node_start[n]:node_start[n + 1]`, and slot `s` reaches `other[start[s]:start[s + 1]]`, in
+    order. `back[e]` is the slot that leads from `other[e]` back along the same edge.
+    """
+
+    node_start: np.ndarray
+    node: np.ndarray
+    relation: np.ndarray
+    start: np.ndarray
+    other: np.ndarray
+    back: np.ndarray
+    key: np.ndarray
+    n_relations: int
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Adjacency":
+        n_relations, edges = 2 * graph.n_types, both_ways(graph.triples)
+        slots = edges[:, 0].astype(np.int64) * n_relations + edges[:, 1]
+        order = np.argsort(slots * graph.n_nodes + edges[:, 2])
+        opens = firsts(slots[order])
+        slot_of_edge = np.empty(len(edges), np.int32)
+        slot_of_edge[order] = np.cumsum(opens) - 1
+        key = slots[order[opens]]
+        node, relation = (part.astype(np.int32) for part in np.divmod(key, n_relations))
+        return cls(
+            node_start=np.searchsorted(node, np.arange(graph.n_nodes + 1)),
+            node=node,
+            relation=relation,
+            start=np.append(np.flatnonzero(opens), len(edges)),
+            other=edges[order, 2],
+            back=np.roll(slot_of_edge, len(graph.triples))[order],
+            key=key,
+            n_relations=n_relations,
+        )
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.start)
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.start[self.node_start])
+
+    def ranges(self, nodes: np.ndarray, relations: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+        """Where in `other` each slot's nodes start and end. The two are equal for an empty slot."""
+        slots = find(self.key, nodes.astype(np.int64) * self.n_relations + relations)
+        return self.start[slots] * (slots >= 0), self.start[slots + 1]
+
+    def filled(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
+        """How many nodes each slot reaches."""
+        starts, ends = self.ranges(nodes, relations)
+        return ends - starts

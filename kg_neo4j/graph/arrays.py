@@ -1,0 +1,43 @@
+"""Set operations on sorted integer arrays."""
+
+import numpy as np
+
+
+def firsts(ordered: np.ndarray) -> np.ndarray:
+    """Mark the first element of each run of equal values."""
+    marks = np.ones(len(ordered), bool)
+    marks[1:] = ordered[1:] != ordered[:-1]
+    return marks
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The sorted distinct values. On large integers this is several times faster than `np.unique`."""
+    ordered = np.sort(values)
+    return ordered[firsts(ordered)]
+
+
+def find(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The position of each wanted value, or -1."""
+    if not len(ordered):
+        return np.full(np.shape(wanted), -1)
+    places = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return np.where(ordered[places] == wanted, places, -1)
+
+
+def spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every position in the ranges from `starts` to `ends`, after the number of the range that it is in."""
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (ends - np.cumsum(sizes))[owners]
+
+
+def places_in_runs(ordered: np.ndarray) -> np.ndarray:
+    """Number the elements of each run of equal values from 0."""
+    positions = np.arange(len(ordered))
+    return positions - np.maximum.accumulate(np.where(firsts(ordered), positions, 0))
+
+
+def best_of_each(scores: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The positions of the `counts[group]` highest scores in each group. Ties go to the earlier."""
+    order = np.lexsort((-scores, groups))
+    return order[places_in_runs(groups[order]) < counts[groups[order]]]

@@ -1,0 +1,97 @@
+"""The graph that every later stage works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+
+import numpy as np
+
+from kg_neo4j.errors import InputError
+from kg_neo4j.graph.arrays import distinct, find
+from kg_neo4j.graph.hashing import hash_texts
+from kg_neo4j.graph.identity import identities
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Distinct (head, type, tail) triples in sorted order, over nodes numbered in the order of their identities.
+
+    Equal graphs are therefore equal arrays, in whatever order they were read. A node's *kind* is its set of labels.
+    """
+
+    triples: np.ndarray
+    types: tuple[str, ...]
+    identity: np.ndarray
+    kind: np.ndarray
+    kinds: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def build(
+        cls,
+        triples: np.ndarray,
+        types: Sequence[str],
+        content: np.ndarray,
+        labels: Sequence[tuple[str, ...]],
+    ) -> tuple["Graph", np.ndarray]:
+        """Put a graph in order. Also return each given node's new number. `types` and each of `labels` are sorted."""
+        if len(content) ** 2 * 2 * len(types) >= 2**63:
+            raise InputError(
+                f"{len(content):,} nodes with {len(types):,} types are too many for one run. "
+                "Leave some unread with --exclude-type or --exclude-label."
+            )
+        kinds = sorted(set(labels))
+        kind_numbers = {kind: number for number, kind in enumerate(kinds)}
+        kind = np.fromiter((kind_numbers[each] for each in labels), np.int32, len(labels))
+        identity = identities(content, triples, hash_texts(types))
+        order = np.argsort(identity)
+        numbers = np.argsort(order)
+        graph = cls(triples[:0], tuple(types), identity[order], kind[order], tuple(kinds))
+        keys = graph.pack(numbers[triples[:, 0]], triples[:, 1], numbers[triples[:, 2]])
+        return graph.with_triples(graph.unpack(distinct(keys))), numbers
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.identity)
+
+    @property
+    def n_types(self) -> int:
+        return len(self.types)
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        return self.pack(*self.triples.T)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of edges of each type."""
+        return np.bincount(self.triples[:, 1], minlength=self.n_types)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two graphs exactly when their nodes, labels and edges are."""
+        state = sha256(ascii((self.types, self.kinds)).encode())
+        for array in (self.identity, self.kind, self.keys):
+            state.update(array.tobytes())
+        return state.hexdigest()
+
+    def with_triples(self, triples: np.ndarray) -> "Graph":
+        """The same nodes and types with other edges, which must be distinct and sorted."""
+        return replace(self, triples=triples)
+
+    def pack(self, heads: np.ndarray, types: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """One integer for each edge, which sorts as the triples do."""
+        return (heads.astype(np.int64) * self.n_types + types) * self.n_nodes + tails
+
+    def unpack(self, keys: np.ndarray) -> np.ndarray:
+        triples = np.empty((len(keys), 3), np.int32)
+        rest, triples[:, 2] = np.divmod(keys, self.n_nodes)
+        triples[:, 0], triples[:, 1] = np.divmod(rest, self.n_types)
+        return triples
+
+    def has(self, triples: np.ndarray) -> np.ndarray:
+        return find(self.keys, self.pack(*triples.T)) >= 0
+
+    def labelled(self, labels: Sequence[str]) -> np.ndarray:
+        """Mark the nodes that have any of `labels`."""
+        return np.array([not set(labels).isdisjoint(kind) for kind in self.kinds], bool)[self.kind]

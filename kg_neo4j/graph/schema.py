@@ -1,0 +1,105 @@
+"""The unwritten rules that a graph's edges follow, and that predictions must keep to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
+from kg_neo4j.graph.arrays import distinct, find, spans
+from kg_neo4j.graph.graph import Graph
+
+MAX_MIRRORED_ONCE_PER_PAIR = 0.1
+MIN_SLOTS_TO_BE_SINGLE = 20
+OVERLAP_SAMPLE = 2_000
+
+
+def overlaps(graph: Graph) -> np.ndarray:
+    """For each type and relation, the share of the type's edges whose two nodes that relation joins too.
+
+    Self-loops do not count. Each type is measured on up to about `OVERLAP_SAMPLE` of its edges.
+    """
+    triples = graph.triples[graph.triples[:, 0] != graph.triples[:, 2]]
+    n_relations = 2 * graph.n_types
+    edges = both_ways(triples).astype(np.int64)
+    keys = np.sort((edges[:, 0] * graph.n_nodes + edges[:, 2]) * n_relations + edges[:, 1])
+    chosen = np.random.default_rng(0).random(len(triples)) * graph.counts[triples[:, 1]] < OVERLAP_SAMPLE
+    heads, types, tails = triples[chosen].astype(np.int64).T
+    pairs = (heads * graph.n_nodes + tails) * n_relations
+    owners, places = spans(np.searchsorted(keys, pairs), np.searchsorted(keys, pairs + n_relations))
+    cells = types[owners] * n_relations + keys[places] % n_relations
+    counts = np.bincount(cells, minlength=graph.n_types * n_relations).reshape(graph.n_types, n_relations)
+    return (counts / np.maximum(np.bincount(types, minlength=graph.n_types), 1)[:, None]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What each type does in the stored graph."""
+
+    graph: Graph
+    joins: np.ndarray
+    """The (relation, kind, kind) combinations that occur, packed and sorted."""
+    has_loops: np.ndarray
+    once_per_pair: np.ndarray
+    """Types that seldom have an edge both ways: a hierarchy, or FRIEND stored in one arbitrary direction."""
+    twin: np.ndarray
+    """For each type, the relation that most often joins the same nodes: its own inverse, or another type's."""
+    twinned: np.ndarray
+    """For each type, the share of its edges that have that twin."""
+    single: np.ndarray
+    """Relations that lead from no node to more than one other, such as BORN_IN."""
+
+    @classmethod
+    def of(cls, graph: Graph, adjacency: Adjacency) -> "Schema":
+        heads, types, tails = graph.triples.T
+        every = np.arange(graph.n_types)
+        shares = overlaps(graph)
+        shares[every, 2 * every] = 0
+        forward = distinct(_join(graph, graph.kind[heads], 2 * types, graph.kind[tails]))
+        relations, sources, targets = _unjoin(graph, forward)
+        slots = np.bincount(adjacency.relation, minlength=adjacency.n_relations)
+        return cls(
+            graph,
+            joins=np.sort(np.concatenate([forward, _join(graph, targets, relations + 1, sources)])),
+            has_loops=np.bincount(types[heads == tails], minlength=graph.n_types) > 0,
+            once_per_pair=shares[every, 2 * every + 1] < MAX_MIRRORED_ONCE_PER_PAIR,
+            twin=shares.argmax(1),
+            twinned=shares.max(1),
+            single=(slots == graph.counts.repeat(2)) & (slots >= MIN_SLOTS_TO_BE_SINGLE),
+        )
+
+    def kind_pairs(self, relation: int) -> tuple[np.ndarray, np.ndarray]:
+        """The kinds that `relation` leads from, and beside each a kind that it leads to."""
+        bounds = np.searchsorted(self.joins, np.array([relation, relation + 1]) * len(self.graph.kinds) ** 2)
+        return _unjoin(self.graph, self.joins[slice(*bounds)])[1:]
+
+    def admits(self, triples: np.ndarray, graph: Graph, adjacency: Adjacency) -> np.ndarray:
+        """Mark the edges that could be added to `graph`, which is this schema's graph or a part of it."""
+        heads, types, tails = triples.T
+        allowed = find(self.joins, _join(graph, graph.kind[heads], 2 * types, graph.kind[tails])) >= 0
+        allowed &= (heads != tails) | self.has_loops[types]
+        allowed &= ~graph.has(triples) & ~(self.once_per_pair[types] & graph.has(triples[:, ::-1]))
+        for nodes, relations in ((heads, 2 * types), (tails, 2 * types + 1)):
+            limited = self.single[relations]
+            allowed[limited] &= adjacency.filled(nodes[limited], relations[limited]) == 0
+        return allowed
+
+    def has_twin(self, triples: np.ndarray, graph: Graph) -> np.ndarray:
+        """Mark the edges whose type is mostly stored with a twin, and whose twin is in `graph`."""
+        marks = self.twinned[triples[:, 1]] > 0.5
+        heads, types, tails = triples[marks].T
+        marks[marks] = graph.has(as_triples(heads, self.twin[types], tails))
+        return marks
+
+    def facts(self, triples: np.ndarray) -> np.ndarray:
+        """A key for each edge, the same for both directions of a type that is stored once for each pair."""
+        keys, mirrored = self.graph.pack(*triples.T), self.graph.pack(*triples.T[::-1])
+        return np.where(self.once_per_pair[triples[:, 1]], np.minimum(keys, mirrored), keys)
+
+
+def _join(graph: Graph, sources: np.ndarray, relations: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return (relations.astype(np.int64) * len(graph.kinds) + sources) * len(graph.kinds) + targets
+
+
+def _unjoin(graph: Graph, joins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rest, targets = np.divmod(joins, len(graph.kinds))
+    return *np.divmod(rest, len(graph.kinds)), targets
