@@ -1,0 +1,118 @@
+"""Tell whether the node at an id is still the one that was pulled: Neo4j reuses ids within a second.
+
+A node's *check* is a hash of its labels and its key (from a uniqueness constraint) or, without one, its properties.
+Where that does not single it out, its neighbours are hashed in too. Only hashes are kept, never property values.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import itemgetter
+
+import numpy as np
+import pandas as pd
+
+from kg_neo4j.errors import DatabaseError
+from kg_neo4j.graph.arrays import find
+from kg_neo4j.graph.hashing import hash_texts, mix, sum_by
+from kg_neo4j.graph.identity import neighbour
+from kg_neo4j.store.database import Database, Transaction
+from kg_neo4j.store.names import is_ours, is_readable
+
+KEY = "head([key IN $keys WHERE key[0] IN labels(n) AND all(name IN key[1] WHERE n[name] IS NOT NULL) | key[1]])"
+
+# Long texts and lists stay on the server: only their ends and their size are sent.
+CONTENT = """
+MATCH (n) WHERE id(n) IN $ids
+WITH n, labels(n) AS labels, {names} AS names
+RETURN labels, names, collect(id(n)), collect([value IN [name IN names | n[name]] | CASE
+    WHEN value IS :: STRING THEN
+        CASE WHEN size(value) <= 128 THEN value ELSE left(value, 16) + right(value, 16) + toString(size(value)) END
+    WHEN value IS :: INTEGER | FLOAT | BOOLEAN THEN value
+    WHEN value IS :: LIST<ANY> THEN size(value)
+    ELSE left(toStringOrNull(value), 128) END])
+"""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a pull read the database. A later check has to read it in the same way."""
+
+    keys: Sequence[tuple[str, list[str]]] = ()
+    unread_types: Sequence[str] = ()
+    unread_labels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Some nodes as they are now. `bare` marks those with no property."""
+
+    ids: np.ndarray
+    hashes: np.ndarray
+    bare: np.ndarray
+    labels: list[tuple[str, ...]]
+
+
+def read_keys(database: Database) -> list[tuple[str, list[str]]]:
+    """Each label that has a uniqueness constraint, with its properties."""
+    with suppress(DatabaseError):  # A user who may not list constraints gets fingerprints instead.
+        rows = database.rows("SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties")
+        unique = ("UNIQUENESS", "KEY")
+        return sorted((labels[0], names) for on, kind, labels, names in rows if on == "NODE" and kind.endswith(unique))
+    return []
+
+
+def read_contents(transaction: Transaction, reading: Reading, ids: list[int]) -> Contents:
+    statement = CONTENT.format(names=f"coalesce({KEY}, keys(n))" if reading.keys else "keys(n)")
+    found: list[int] = []
+    texts: list[str] = []
+    bare: list[bool] = []
+    labels: list[tuple[str, ...]] = []
+    for has, names, nodes, values in transaction.rows(statement, ids=ids, keys=reading.keys):
+        kind, shape = tuple(sorted(has)), ascii((sorted(has), sorted(names)))
+        in_order = itemgetter(*sorted(range(len(names)), key=names.__getitem__)) if names else tuple
+        found += nodes
+        texts += [shape + ascii(in_order(row)) for row in values]
+        bare += [not names] * len(nodes)
+        labels += [kind] * len(nodes)
+    return Contents(np.array(found, np.int64), hash_texts(texts), np.array(bare, bool), labels)
+
+
+def unchanged(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> np.ndarray:
+    """Mark the `ids` at which the checked node still is. The answer holds until `transaction` ends."""
+    nodes, places = np.unique(ids, return_inverse=True)
+    places = places.reshape(ids.shape)
+    now = read_contents(transaction, reading, nodes.tolist())
+    content, exists = np.zeros(len(nodes), np.uint64), np.zeros(len(nodes), bool)
+    content[find(nodes, now.ids)], exists[find(nodes, now.ids)] = now.hashes, True
+    same = content[places] == checks
+    if len(others := np.unique(ids[~same & exists[places]])):
+        around = np.zeros(len(nodes), np.uint64)
+        for outgoing, pattern in ((True, "(n)-[r]->(m)"), (False, "(n)<-[r]-(m)")):
+            for kind, own, other in transaction.rows(
+                f"MATCH {pattern} WHERE id(n) IN $ids AND NOT type(r) IN $types AND NOT {is_ours('r')} "
+                f"AND {is_readable('m')} WITH DISTINCT id(n) AS own, type(r) AS type, id(m) AS other "
+                "RETURN type, collect(own), collect(other)",
+                ids=others.tolist(),
+                types=reading.unread_types,
+                unread=reading.unread_labels,
+            ):
+                hashes = neighbour(hash_texts([kind]), outgoing, np.array(other))
+                around += sum_by(find(nodes, np.array(own)), hashes, len(nodes))
+        same |= mix(content, around)[places] == checks
+    return same & exists[places]
+
+
+def read_names(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> pd.DataFrame:
+    """How to show each of the unchanged nodes to a person, indexed by id."""
+    rows = transaction.value(
+        f"MATCH (n) WHERE id(n) IN $ids "
+        f"WITH n, coalesce(toStringOrNull(n[head({KEY})]), toStringOrNull(n.id)) AS key, "
+        "coalesce(toStringOrNull(n.name), toStringOrNull(n.title)) AS name, "
+        "head([name IN keys(n) WHERE n[name] IS :: STRING | left(n[name], 60)]) AS text "
+        "RETURN collect([id(n), coalesce(key, name, elementId(n)), "
+        "left(coalesce(name, key, text, elementId(n)), 200), elementId(n)])",
+        ids=ids[unchanged(transaction, reading, ids, checks)].tolist(),
+        keys=reading.keys,
+    )
+    return pd.DataFrame(rows, columns=["id", "key", "name", "element_id"]).set_index("id")

@@ -1,0 +1,154 @@
+"""Our records in the database: the user's consent, each run, and what each run replaced."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kg_neo4j.errors import DatabaseError
+from kg_neo4j.store.database import Database, Transaction
+from kg_neo4j.store.nodes import Reading
+from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, pattern
+
+FORMAT = 1
+UNDO_DEPTH = 10
+
+
+@dataclass(frozen=True)
+class Consent:
+    """The types whose predictions the user lets us write: every one, now and later, or a list."""
+
+    all_types: bool = False
+    types: frozenset[str] = frozenset()
+
+    def covers(self, name: str) -> bool:
+        return self.all_types or name in self.types
+
+
+def read_consent(database: Database) -> Consent | None:
+    rows = database.rows("MATCH (c:KgNeo4jConsent) RETURN c.allTypes, c.types")
+    if not rows:
+        return None
+    return Consent(any(row[0] for row in rows), frozenset(name for row in rows for name in row[1] or ()))
+
+
+def write_consent(database: Database, consent: Consent | None) -> None:
+    """Remember `consent`. After `None`, the next write asks again."""
+
+    def work(transaction: Transaction) -> None:
+        transaction.rows("MATCH (c:KgNeo4jConsent) DELETE c")
+        if consent is not None:
+            _create_consent(transaction, consent)
+
+    database.write(work)
+
+
+def _create_consent(transaction: Transaction, consent: Consent) -> None:
+    statement = "CREATE (:KgNeo4jConsent {format: $format, allTypes: $all, types: $types})"
+    transaction.rows(statement, format=FORMAT, all=consent.all_types, types=sorted(consent.types))
+
+
+def check_writable(database: Database, types: Sequence[str] = ()) -> None:
+    """Raise if a run's records, or predictions of `types`, would be refused. Changes nothing."""
+
+    def work(transaction: Transaction) -> None:
+        _create_consent(transaction, Consent())
+        transaction.rows("CREATE (r:KgNeo4jRun), (c:KgNeo4jChange) DELETE r, c")
+        for some in (types[start : start + 100] for start in range(0, len(types), 100)):
+            each = " ".join(
+                f"CALL (n) {{ CREATE (n)-{pattern(name)}->(n) SET r.confidence = 0.0, r.run = '' DELETE r }}"
+                for name in some
+            )
+            transaction.rows(f"CREATE (n:KgNeo4jRun) WITH n {each}")
+
+    database.rehearse(work)
+
+
+class Run:
+    """The record of one run that writes."""
+
+    def __init__(self, database: Database, id: str, reading: Reading) -> None:
+        self._database, self.id, self.reading = database, id, reading
+
+    @classmethod
+    def begin(cls, database: Database, reading: Reading, settings: dict[str, Any]) -> "Run":
+        now = datetime.now(UTC)
+        run = cls(database, f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", reading)
+        statement = (
+            "MERGE (r:KgNeo4jRun {id: $id}) SET r += {format: $format, started: datetime.realtime(), "
+            "status: 'writing', settings: $settings, reading: $reading}"
+        )
+        values = {"settings": json.dumps(settings), "reading": json.dumps(asdict(reading))}
+        database.write(lambda transaction: transaction.rows(statement, id=run.id, format=FORMAT, **values))
+        return run
+
+    @classmethod
+    def last_undoable(cls, database: Database) -> "Run | None":
+        """The latest run that changed predictions and has not been undone."""
+        for id, format, reading in database.rows(
+            "MATCH (c:KgNeo4jChange) WITH DISTINCT c.run AS id MATCH (r:KgNeo4jRun {id: id}) "
+            "RETURN id, r.format, r.reading ORDER BY r.started DESC LIMIT 1"
+        ):
+            if format > FORMAT:
+                raise DatabaseError(f"Run {id} was written by a newer kg-neo4j. Upgrade to undo it.")
+            return cls(database, id, Reading(**json.loads(reading)))
+        return None
+
+    def record(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> None:
+        """Keep what `rows` replace. New edges need no list: they carry the run's id."""
+        if rows.empty:
+            return
+        old = rows[rows["old_run"].notna()]
+        transaction.rows(
+            "CREATE (:KgNeo4jChange {run: $run, type: $type, oncePerPair: $once, ids: $ids, checks: $checks, "
+            "confidences: $confidences, runs: $runs})",
+            run=self.id,
+            type=change.type,
+            once=change.once_per_pair,
+            ids=old[ENDS].to_numpy().ravel().tolist(),
+            checks=old[CHECKS].to_numpy().ravel().view(np.int64).tolist(),
+            confidences=old["old_confidence"].tolist(),
+            runs=old["old_run"].tolist(),
+        )
+
+    def reversed_changes(self) -> Iterator[Difference]:
+        """Differences that put back what this run replaced."""
+        for name, once, ids, checks, confidences, runs in self._database.rows(
+            "MATCH (c:KgNeo4jChange {run: $run}) RETURN c.type, c.oncePerPair, c.ids, c.checks, c.confidences, c.runs",
+            run=self.id,
+        ):
+            put = pd.DataFrame({"confidence": confidences, "run": runs})
+            put[ENDS] = np.array(ids, np.int64).reshape(-1, 2)
+            put[CHECKS] = np.array(checks, np.int64).view(np.uint64).reshape(-1, 2)
+            yield Difference(name, once, put, put[:0])
+
+    def finish(self, status: str, applied: Applied, summary: dict[str, Any]) -> None:
+        """Close the record, and forget the changes of runs that are too far back to undo."""
+
+        def work(transaction: Transaction) -> None:
+            transaction.rows(
+                "MATCH (r:KgNeo4jRun {id: $id}) "
+                "SET r += $counts, r.status = $status, r.finished = datetime.realtime(), r.summary = $summary",
+                id=self.id,
+                status=status,
+                counts={name: sum(counts.values()) for name, counts in asdict(applied).items()},
+                summary=json.dumps(summary),
+            )
+            transaction.rows(
+                "MATCH (c:KgNeo4jChange) WITH c.run AS id, collect(c) AS changes MATCH (r:KgNeo4jRun {id: id}) "
+                "WITH r, changes ORDER BY r.started DESC SKIP $depth UNWIND changes AS c DELETE c",
+                depth=UNDO_DEPTH,
+            )
+
+        self._database.write(work)
+
+    def mark_undone(self) -> None:
+        statement = (
+            "MATCH (r:KgNeo4jRun {id: $id}) SET r.status = 'undone' WITH r MATCH (c:KgNeo4jChange {run: $id}) DELETE c"
+        )
+        self._database.write(lambda transaction: transaction.rows(statement, id=self.id))

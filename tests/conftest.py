@@ -1,0 +1,77 @@
+import os
+
+import pytest
+from hypothesis import settings
+from planted import company
+from servers import running
+
+import kg_neo4j
+from kg_neo4j.store.database import Database, open_driver
+from kg_neo4j.store.local import VERSIONS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_home(tmp_path_factory):
+    """No test reaches the developer's database or data folder. Only the jars' cache is shared."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
+            patch.delenv(name)
+        patch.setenv("KG_NEO4J_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    with running(tmp_path_factory) as connection_to:
+        yield connection_to
+
+
+@pytest.fixture
+def version():
+    return VERSIONS[0]
+
+
+@pytest.fixture
+def connection(servers, version):
+    return servers(version)
+
+
+@pytest.fixture
+def driver(connection):
+    """A driver to an empty database."""
+    with open_driver(connection) as driver:
+        driver.execute_query("MATCH (n) DETACH DELETE n")
+        for (name,) in driver.execute_query("SHOW CONSTRAINTS YIELD name").records:
+            driver.execute_query(f"DROP CONSTRAINT `{name}`")
+        yield driver
+
+
+@pytest.fixture
+def cypher(driver):
+    return lambda statement, **parameters: [tuple(row) for row in driver.execute_query(statement, parameters).records]
+
+
+@pytest.fixture
+def database(driver):
+    return Database(driver)
+
+
+@pytest.fixture(scope="session")
+def world():
+    return company()
+
+
+@pytest.fixture
+def loaded(driver, world, tmp_path):
+    """A driver to the planted company graph. Its saved model serves every test that leaves the graph as it is."""
+    kg_neo4j.load(driver, *world.write(tmp_path))
+    return driver
+
+
+def pytest_generate_tests(metafunc):
+    """Every test in store/ runs on each supported Neo4j."""
+    if metafunc.definition.path.parent.name == "store":
+        metafunc.parametrize("version", VERSIONS)

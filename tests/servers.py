@@ -1,0 +1,52 @@
+"""Real Neo4j servers for the tests: containers where a Docker engine runs, and the local server elsewhere."""
+
+import secrets
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+
+from kg_neo4j.settings import Connection
+from kg_neo4j.store.local import LocalServer
+from kg_neo4j.store.local.server import SETTINGS, SETTINGS_2026
+
+
+def docker_runs():
+    import docker
+
+    with suppress(docker.errors.DockerException):
+        return docker.from_env(timeout=5).ping()
+    return False
+
+
+@contextmanager
+def container(version):
+    from testcontainers.community.neo4j import Neo4jContainer
+
+    password = secrets.token_hex(16)
+    server = Neo4jContainer(f"neo4j:{version}", password=password)
+    for name, value in (SETTINGS | ({} if version.startswith("5.") else SETTINGS_2026)).items():
+        if name.endswith(("usage_report.enabled", "fleet_manager.enabled", "fleet_discovery.enabled")):
+            server.with_env("NEO4J_" + name.replace("_", "__").replace(".", "_"), value)
+    with server:
+        yield Connection(server.get_connection_url(), "neo4j", password)
+
+
+@contextmanager
+def local(folder, version=None):
+    server = LocalServer(folder)
+    try:
+        yield server.start(version=version)
+    finally:
+        server.stop()
+
+
+@contextmanager
+def running(tmp_path_factory):
+    """Yields a function from a version to its server's connection. Each starts when it is first asked for."""
+    with ExitStack() as stack:
+
+        @cache
+        def connection_to(version):
+            server = container(version) if docker_runs() else local(tmp_path_factory.mktemp("neo4j"), version)
+            return stack.enter_context(server)
+
+        yield connection_to

@@ -1,0 +1,37 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from kg_neo4j.errors import KgError
+from kg_neo4j.store.database import Database, check_version, open_driver, quote
+
+pieces = st.sampled_from(["`", "\\", "u0060", "u005C", "u0041", " ", "/", "*/", "//", "é", "😀", "\n", "'", "a"])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(pieces, min_size=1, max_size=8).map("".join))
+def test_any_name_survives_quoting(database, name):
+    assert database.rows(f"RETURN keys({{{quote(name)}: 1}})")[0][0] == [name]
+
+
+def test_wrong_password_and_unknown_database(connection, driver):
+    with open_driver(replace(connection, password="not-this-one")) as wrong, pytest.raises(KgError) as error:
+        Database(wrong)
+    assert "NEO4J_PASSWORD" in str(error.value)
+    with pytest.raises(KgError, match="no database 'nowhere'"):
+        Database(driver, "nowhere")
+
+
+def test_a_read_cannot_write(database):
+    with pytest.raises(KgError, match="does not allow"):
+        database.rows("CREATE ()")
+
+
+def test_versions(version):
+    for supported in (version, "5.27-aura", "2025.01.0"):
+        check_version(supported)
+    for old in ("4.4.40", "5.9.0", "5.25.1"):
+        with pytest.raises(KgError, match=f"Neo4j {old}. Upgrade"):
+            check_version(old)
