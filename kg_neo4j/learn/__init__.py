@@ -1,0 +1,1 @@
+"""One trainer and one ranker of candidates, for every model."""

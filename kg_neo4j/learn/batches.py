@@ -1,0 +1,68 @@
+"""Endless batches of one-step queries, drawn from a graph's edges."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kg_neo4j.graph.adjacency import both_ways
+from kg_neo4j.graph.arrays import find
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.query import Anchor, Follow, Query
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Groups of queries, each group with a pool of candidates. Query `i`'s answer is its group's candidate `i`."""
+
+    query: Query
+    pool: np.ndarray
+    log_rates: np.ndarray | None = None
+    """The log of how often each candidate's node is expected in its pool."""
+
+
+def shared_pool(graph: Graph, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+    """One group: the batch's own answers and some uniform nodes are every query's negatives."""
+    edges = both_ways(graph.triples)
+    rates = np.bincount(edges[:, 2], minlength=graph.n_nodes) * size / len(edges) + negatives / graph.n_nodes
+    log_rates = np.log(np.maximum(rates, 1e-30), dtype=np.float32)
+    for chosen in _shuffled(len(edges), size, random):
+        nodes, relations, answers = edges[chosen].T
+        pool = np.concatenate([answers, random.integers(graph.n_nodes, size=negatives)])[None]
+        yield Batch(Follow(Anchor(nodes[None]), relations[None]), pool, log_rates[pool])
+
+
+def by_relation(graph: Graph, groups: int, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+    """Groups of one relation each, for models that transform a pool by the relation."""
+    edges = both_ways(graph.triples)
+    edges = edges[np.argsort(edges[:, 1], kind="stable")]
+    counts = graph.counts.repeat(2)
+    starts = np.cumsum(counts) - counts
+    keys, repeats = np.unique(edges[:, 1].astype(np.int64) * graph.n_nodes + edges[:, 2], return_counts=True)
+    repeats = np.append(repeats, 0)
+    for chosen in _shuffled(len(edges), groups, random):
+        relations = edges[chosen, 1:2]
+        drawn = edges[starts[relations] + random.integers(counts[relations], size=(groups, size))]
+        uniform = np.broadcast_to(random.integers(graph.n_nodes, size=negatives), (groups, negatives))
+        pool = np.concatenate([drawn[..., 2], uniform], 1)
+        as_answer = repeats[find(keys, relations.astype(np.int64) * graph.n_nodes + pool)] / counts[relations]
+        log_rates = np.log(as_answer * size + negatives / graph.n_nodes, dtype=np.float32)
+        yield Batch(Follow(Anchor(drawn[..., 0]), relations), pool, log_rates)
+
+
+def corrupted(graph: Graph, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+    """A group for each query, with its own uniform negatives. Asked backwards, it is the head that they replace."""
+    edges = both_ways(graph.triples)
+    for chosen in _shuffled(len(edges), size, random):
+        nodes, relations, answers = edges[chosen].T[..., None]
+        pool = np.concatenate([answers, random.integers(graph.n_nodes, size=(size, negatives))], 1)
+        yield Batch(Follow(Anchor(nodes), relations), pool)
+
+
+def _shuffled(count: int, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    waiting = np.empty(0, np.int64)
+    while True:
+        while len(waiting) < size:
+            waiting = np.concatenate([waiting, random.permutation(count)])
+        yield waiting[:size]
+        waiting = waiting[size:]

@@ -1,0 +1,77 @@
+"""A model with its tables: scores any query against any nodes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kg_neo4j.learn.table import Table
+from kg_neo4j.models import Model
+from kg_neo4j.query import Anchor, Follow, Query
+
+SCORES_A_BLOCK = 2**21
+
+Gather = Callable[[Table, np.ndarray], Tensor]
+
+
+def by_relation(relations: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each relation that occurs, with the positions where it does."""
+    order = np.argsort(relations, kind="stable")
+    values, starts = np.unique(relations[order], return_index=True)
+    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+@dataclass
+class Embedding:
+    """With `inverses`, each direction of a type has its own row in `relations`. Without, the two share one."""
+
+    model: Model
+    nodes: Table
+    relations: Table
+    inverses: bool = True
+
+    @property
+    def device(self) -> torch.device:
+        return self.nodes.weights.device
+
+    def relation_rows(self, relations: np.ndarray, gather: Gather = Table.gather) -> Tensor:
+        if self.inverses:
+            return gather(self.relations, relations)
+        rows = gather(self.relations, relations >> 1)
+        back = torch.from_numpy(relations & 1 == 1).to(self.device)
+        return torch.where(back[..., None], self.model.invert(rows), rows)
+
+    def embed(self, query: Query, gather: Gather = Table.gather) -> tuple[Tensor, Tensor | None]:
+        """The vectors of a (groups, queries) batch, and the rows of the relation that it follows last."""
+        match query:
+            case Anchor(nodes):
+                return gather(self.nodes, nodes), None
+            case Follow(source, relations):
+                vectors, rows = self.embed(source, gather)[0], self.relation_rows(relations, gather)
+                return self.model.follow(self.model.project(vectors, rows), rows), rows
+
+    def blocks(
+        self, nodes: np.ndarray, relation: int, candidates: np.ndarray | None = None
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """Scores of `candidates` (by default all nodes) as answers to each of `nodes`, some rows at a time."""
+        relations = np.array([[relation]])
+        pool = self.nodes.weights[None] if candidates is None else self.nodes.gather(candidates[None])
+        pool = self.model.project(pool, self.relation_rows(relations))
+        size = max(64, SCORES_A_BLOCK // pool.shape[1])
+        for start in range(0, len(nodes), size):
+            block = slice(start, start + size)
+            vectors = self.embed(Follow(Anchor(nodes[None, block]), relations))[0]
+            yield block, self.model.compare.all(vectors, pool)[0]
+
+    def score(self, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The score of each of `others` as an answer to the node and relation beside it."""
+        scores = np.empty(len(nodes), np.float32)
+        for relation, places in by_relation(relations):
+            for block in np.array_split(places, 1 + len(places) * self.model.dim // 2**18):
+                vectors, rows = self.embed(Follow(Anchor(nodes[None, block]), np.array([[relation]])))
+                assert rows is not None
+                candidates = self.model.project(self.nodes.gather(others[None, block]), rows)
+                scores[block] = self.model.compare.pairs(vectors, candidates)[0].cpu().numpy()
+        return scores

@@ -1,0 +1,50 @@
+"""Filtered ranks and their metrics."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kg_neo4j.errors import LearningError
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.arrays import spans
+from kg_neo4j.learn.embedding import by_relation
+
+HITS = (1, 3, 10)
+
+
+class Scorer(Protocol):
+    def blocks(self, nodes: np.ndarray, relation: int) -> Iterator[tuple[slice, Tensor]]:
+        """Scores of every node as an answer to each of `nodes`, some rows at a time. The caller may overwrite them."""
+
+
+def known_answers(known: Adjacency, nodes: np.ndarray, relation: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the node of each answer that `known` holds for `nodes`."""
+    rows, places = spans(*known.ranges(nodes, relation))
+    return rows, known.other[places]
+
+
+def filtered_ranks(scorer: Scorer, edges: np.ndarray, known: Adjacency) -> np.ndarray:
+    """The rank of each (node, relation, answer) among all nodes but the other `known` answers.
+
+    `known` includes `edges`. Ties get their mean rank, so one score for every node comes out at chance.
+    """
+    ranks = np.empty(len(edges))
+    for relation, places in by_relation(edges[:, 1]):
+        for block, scores in scorer.blocks(edges[places, 0], relation):
+            nodes, _, answers = edges[places[block]].T
+            if not scores.sum().isfinite():
+                raise LearningError("The model's scores are not numbers. Train again with a lower --learning-rate.")
+            own = scores.gather(1, torch.from_numpy(answers[:, None]).to(scores.device, torch.int64))
+            scores[known_answers(known, nodes, relation)] = -torch.inf
+            # With a above, b below and c level, the signs sum to a - b, and a + c / 2 = (all + a - b) / 2.
+            lead = scores.sub_(own).sign_().sum(1).cpu().numpy().astype(float)
+            ranks[places[block]] = 1 + (scores.shape[1] + lead) / 2
+    return ranks
+
+
+def metrics(ranks: np.ndarray) -> dict[str, float]:
+    hits = {f"hits_at_{k}": float(np.mean(ranks <= k)) for k in HITS}
+    return {"mrr": float(np.mean(1 / ranks)), "mr": float(np.mean(ranks)), **hits}

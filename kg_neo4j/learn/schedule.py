@@ -1,0 +1,36 @@
+"""When training ends, and how its learning rate falls on the way."""
+
+from collections.abc import Callable, Iterator
+
+from kg_neo4j.progress import Budget
+
+CHECKS = 20
+PATIENCE = 2
+LEAST_GAIN = 0.0005
+WIND_DOWN = 0.5
+
+
+class Schedule:
+    """Yields each step's share of the learning rate: all of it, then falling to nothing over the last `WIND_DOWN`.
+
+    The end is the planned steps or the end of the budget, whichever is nearer. Once `quality` has not risen for
+    `PATIENCE` checks, the fall begins at once, and takes a quarter of the time spent so far.
+    """
+
+    def __init__(self, steps: int, budget: Budget, quality: Callable[[], float] | None = None) -> None:
+        self._steps, self._budget, self._quality = steps, budget, quality
+        self.done = 0.0
+
+    def __iter__(self) -> Iterator[float]:
+        fall, end, best, failures, checks = 1 - WIND_DOWN, 1.0, -float("inf"), 0, 0
+        position, step = 0.0, 0
+        while position < end:
+            yield min(1, (end - position) / (end - fall))
+            step += 1
+            position = max(step / self._steps, self._budget.used)
+            self.done = min(position / end, 1)
+            if self._quality and position < fall and int(position * CHECKS / fall) > checks:
+                checks, quality = int(position * CHECKS / fall), self._quality()
+                best, failures = (quality, 0) if quality > best + LEAST_GAIN else (best, failures + 1)
+                if failures >= PATIENCE:
+                    fall, end = position, position * 1.25

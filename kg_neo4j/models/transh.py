@@ -1,0 +1,28 @@
+"""TransH (Wang et al., AAAI 2014): TransE on a hyperplane of the relation's own, -‖P h + r - P t‖."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from kg_neo4j.models.base import Model, register
+
+
+@register("transh")
+class TransH(Model):
+    """A relation's row is its translation, then the normal of its hyperplane."""
+
+    distance = True
+    expresses = frozenset({"symmetric", "antisymmetric", "inverse", "1-to-N"})
+
+    def start_relations(self, noise: Tensor) -> Tensor:
+        return torch.cat([noise, normalize(noise.roll(1, 0), dim=-1)], -1)
+
+    def project(self, nodes: Tensor, relation: Tensor) -> Tensor:
+        normal = normalize(relation[..., self.dim :], dim=-1)
+        return torch.baddbmm(nodes, nodes @ normal.mT, normal, alpha=-1)
+
+    def follow(self, source: Tensor, relation: Tensor) -> Tensor:
+        return source + self.project(relation[..., : self.dim], relation)
+
+    def invert(self, relation: Tensor) -> Tensor:
+        return torch.cat([-relation[..., : self.dim], relation[..., self.dim :]], -1)
