@@ -1,0 +1,1 @@
+"""Retrieve candidate edges, rerank them, and calibrate their confidences."""

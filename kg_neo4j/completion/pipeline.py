@@ -1,0 +1,179 @@
+"""From a graph to its likely missing edges.
+
+Each fold trains an embedding without some edges and asks for candidates exactly as the real job will. The held-out
+edges among them teach the ranker and calibrate it. The last fold's embedding then takes in the remaining edges, so
+the ranker meets the vectors that it was fitted on.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from kg_neo4j.completion import features
+from kg_neo4j.completion.calibration import MOST_CONFIDENT, Scored, calibrate
+from kg_neo4j.completion.fitted import Fitted, Predictions
+from kg_neo4j.completion.holdout import Holdout, hold_out
+from kg_neo4j.completion.learnable import require_examples, require_shape, require_signal
+from kg_neo4j.completion.ranker import NETWORKS, Examples, fit_ranker
+from kg_neo4j.completion.retrieval import Stage, retrieve
+from kg_neo4j.evidence.paths import mine
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.arrays import best_of_each, find, firsts
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.graph.hashing import mix
+from kg_neo4j.graph.schema import Schema
+from kg_neo4j.learn.device import choose_device
+from kg_neo4j.learn.embedding import Embedding
+from kg_neo4j.learn.recipe import choose
+from kg_neo4j.learn.trainer import Trainer
+from kg_neo4j.progress import Budget, Progress, part, silent
+from kg_neo4j.settings import Training
+
+LEARNING, PREDICTING = "Learning from held-out edges", "Predicting"
+CATCH_UP = 0.2
+"""The share of its training that the last embedding gets again, on the whole graph."""
+DIGITS = 3
+
+
+@dataclass(frozen=True)
+class _Facts:
+    """Scored candidates, with the two directions of a once-per-pair type merged into the likelier."""
+
+    keys: np.ndarray
+    triples: np.ndarray
+    scored: Scored
+
+    @classmethod
+    def merge(cls, schema: Schema, triples: np.ndarray, twinned: np.ndarray, scores: np.ndarray) -> "_Facts":
+        keys = schema.facts(triples)
+        order = np.lexsort((-scores, keys))
+        opens = np.flatnonzero(firsts(keys[order]))
+        kept = order[opens]
+        held = np.logical_or.reduceat(schema.graph.has(triples)[order], opens)
+        groups = 2 * triples[kept, 1].astype(np.int64) + twinned[kept]
+        return cls(keys[kept], triples[kept], Scored(np.logaddexp.reduceat(scores[order], opens), groups, held))
+
+
+def _joined(parts: list[Scored]) -> Scored:
+    return Scored(*(np.concatenate(columns) for columns in zip(*(vars(each).values() for each in parts), strict=True)))
+
+
+def _chosen(scored: Scored, rows: np.ndarray) -> Scored:
+    return Scored(*(column[rows] for column in vars(scored).values()))
+
+
+class Completion:
+    """`Completion(graph, training).predict()` is the whole pipeline. Constructing it fits, within the time budget."""
+
+    def __init__(self, graph: Graph, training: Training, progress: Progress = silent) -> None:
+        budget = Budget(training.time_budget)
+        self._graph, self._training, self._progress = graph, training, progress
+        self._recipe, self._device = choose(graph, training), choose_device(training.device)
+        self._adjacency = Adjacency.of(graph)
+        require_shape(graph, self._adjacency)
+        self._schema = Schema.of(graph, self._adjacency)
+
+        holdout = hold_out(self._schema, training.seed)
+        trainer, folds, rows = self._run_folds(holdout, budget.share(0.75))
+        holdout = replace(holdout, folds=holdout.folds[: len(folds)])
+        examples = self._examples(holdout, np.concatenate([triples for triples, _ in folds]), rows)
+        self._ranker = fit_ranker(examples, graph.n_types, training.seed, budget.share(0.5), progress)
+        scores = self._ranker.score(examples.features, examples.types, examples.parts)
+        by_fold = np.split(scores, np.cumsum([len(triples) for triples, _ in folds])[:-1])
+        self._calibrate(
+            holdout, [_Facts.merge(self._schema, *fold, each) for fold, each in zip(folds, by_fold, strict=True)]
+        )
+        epochs = self._recipe.epochs * CATCH_UP
+        self._embedding = trainer.train(graph, budget.share(0.9), progress, epochs=epochs, pace=0.5)
+
+    def _stage(self, graph: Graph, embedding: Embedding) -> Stage:
+        adjacency = self._adjacency if graph is self._graph else Adjacency.of(graph)
+        rules = mine(adjacency, self._training.seed) if self._training.model == "auto" else None
+        return Stage(graph, adjacency, self._schema, embedding, rules)
+
+    def _run_folds(
+        self, holdout: Holdout, budget: Budget
+    ) -> tuple[Trainer, list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+        """The last trainer, the candidates (and which have their twin) of each fold there is time for, and features."""
+        graph, folds, rows = self._graph, [], []
+        for number, held in enumerate(holdout.folds):
+            if number and budget.left < budget.elapsed / number:
+                break
+            progress = part(self._progress, LEARNING, number / len(holdout.folds), (number + 1) / len(holdout.folds))
+            rest = graph.with_triples(graph.triples[~held])
+            trainer = Trainer(graph, self._recipe, self._training.seed, self._device)
+            stage = self._stage(rest, trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7)))
+            candidates = retrieve(stage, part(progress, LEARNING, 0.7, 0.85))
+            folds.append((candidates.triples, self._schema.has_twin(candidates.triples, rest)))
+            rows.append(features.describe(stage, candidates, part(progress, LEARNING, 0.85, 1)))
+        self._progress(LEARNING, 1)
+        return trainer, folds, rows[0] if len(rows) == 1 else np.concatenate(rows)
+
+    def _examples(self, holdout: Holdout, triples: np.ndarray, rows: np.ndarray) -> Examples:
+        types, held = triples[:, 1].copy(), self._graph.has(triples)
+        require_examples(self._graph, held)
+        parts = (mix(self._training.seed, self._schema.facts(triples)) % NETWORKS).astype(np.int8)
+        return Examples(rows, types, held, np.log(holdout.share)[types], parts)
+
+    def _calibrate(self, holdout: Holdout, folds: list[_Facts]) -> None:
+        graph, scored = self._graph, _joined([fold.scored for fold in folds])
+        held_out = np.bincount(graph.triples[np.any(holdout.folds, 0), 1], minlength=graph.n_types)
+        require_signal(self._schema, scored, held_out / len(folds))
+        self._calibration = calibrate(scored, holdout)
+
+        lone, with_twin = self._calibration.missing.reshape(-1, 2).T
+        missing, types = holdout.together * lone + (1 - holdout.together) * with_twin, scored.groups >> 1
+        best = best_of_each(scored.scores, types, np.round(held_out * (1 + missing / holdout.share)))
+        self._quality = pd.DataFrame(
+            {
+                "held_out": held_out,
+                "held_out_found": np.bincount(types[best], scored.held[best], graph.n_types) / np.maximum(held_out, 1),
+                "assumed_missing": missing / (1 + missing),
+                "once_per_pair": self._schema.once_per_pair,
+            },
+            pd.Index(graph.types, name="type"),
+        )
+        best = best_of_each(scored.scores, scored.groups, held_out.repeat(2) * 2)
+        best = best[~scored.held[best]]
+        self._promising = np.concatenate([fold.keys for fold in folds])[best], _chosen(scored, best)
+
+    def predict(self) -> Fitted:
+        graph, schema, progress = self._graph, self._schema, self._progress
+        stage = self._stage(graph, self._embedding)
+        candidates = retrieve(stage, part(progress, PREDICTING, 0, 0.4))
+        triples, rows = candidates.triples, features.describe(stage, candidates, part(progress, PREDICTING, 0.4, 0.85))
+        facts = _Facts.merge(
+            schema, triples, schema.has_twin(triples, graph), self._ranker.score(rows, triples[:, 1].copy())
+        )
+
+        keys, before = self._promising
+        places = find(facts.keys, keys)
+        calibration = self._calibration.without_drift(
+            _chosen(before, places >= 0), _chosen(facts.scored, places[places >= 0])
+        )
+        confidence = calibration.confidence(facts.scored.scores, facts.scored.groups)
+        confidence = _one_answer_each(schema, facts.triples, confidence).round(DIGITS)
+        order = np.lexsort((-facts.scored.scores, -confidence))[: np.count_nonzero(confidence)]
+        progress(PREDICTING, 1)
+        return Fitted(
+            graph,
+            self._training,
+            self._recipe,
+            self._embedding,
+            features.feature_names(stage.rules is not None),
+            self._ranker,
+            calibration,
+            Predictions(facts.triples[order], confidence[order]),
+            self._quality,
+        )
+
+
+def _one_answer_each(schema: Schema, triples: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """Where a slot has room for one answer, its candidates' chances add up to less than 1."""
+    for column, relations in ((0, 2 * triples[:, 1]), (2, 2 * triples[:, 1] + 1)):
+        rows = np.flatnonzero(schema.single[relations])
+        keys = triples[rows, column].astype(np.int64) * len(schema.single) + relations[rows]
+        slots = np.unique(keys, return_inverse=True)[1]
+        confidence[rows] /= np.maximum(np.bincount(slots, confidence[rows]) / MOST_CONFIDENT, 1)[slots]
+    return confidence

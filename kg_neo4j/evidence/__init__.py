@@ -1,0 +1,1 @@
+"""What the graph itself says about a candidate edge: paths, rules and similar nodes."""

@@ -1,0 +1,183 @@
+"""What a node's peers (nodes with many of the same neighbours) and its neighbours say about a candidate."""
+
+import numpy as np
+
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.kernels import kernel
+
+WORK_A_NODE = 10_000
+WORK_AN_EDGE = 200
+LONGEST_SCAN = 400
+COMPARED = 16
+PEER_FEATURES = [
+    "votes",
+    "close_votes",
+    "closest_voter",
+    "vote_share",
+    "close_vote_share",
+    "mirror_votes",
+    "voters",
+    "peer_fill",
+    "similarity",
+    "closest_peer",
+    "common",
+    "rare_common",
+    "same_kind",
+    "other_fill",
+]
+LIKENESS_FEATURES = ["best_likeness", "mean_likeness"]
+
+
+def slot_weights(graph: Adjacency) -> tuple[np.ndarray, np.ndarray]:
+    """How much it says to share each slot, which is less the larger it is. Then each node's norm under them."""
+    weights = (graph.sizes**-0.5).astype(np.float32)
+    totals = np.bincount(graph.other, weights.repeat(graph.sizes), len(graph.node_start) - 1)
+    return weights, (np.maximum(totals, 1e-9) ** -0.5).astype(np.float32)
+
+
+@kernel
+def _span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
+    low, high = graph.node_start[node], graph.node_start[node + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if graph.relation[middle] == relation:
+            return graph.start[middle], graph.start[middle + 1]
+        low, high = (middle + 1, high) if graph.relation[middle] < relation else (low, middle)
+    return 0, 0
+
+
+@kernel
+def _find_peers(
+    graph: Adjacency, weights: np.ndarray, norms: np.ndarray, node: int, similarity: np.ndarray, peers: np.ndarray
+) -> int:
+    """Fill in each node's cosine with `node`, leaving out the largest shared slots if there is too much to add up."""
+    own = range(graph.start[graph.node_start[node]], graph.start[graph.node_start[node + 1]])
+    allowed, largest = WORK_A_NODE + WORK_AN_EDGE * len(own), len(graph.other)
+    while True:
+        work, seen = 0, 0
+        for edge in own:
+            size = graph.start[graph.back[edge] + 1] - graph.start[graph.back[edge]]
+            if size <= largest:
+                work, seen = work + size, max(seen, size)
+        if work <= allowed:
+            break
+        largest = seen * 3 // 4
+    count = 0
+    for edge in own:
+        slot = graph.back[edge]
+        if graph.start[slot + 1] - graph.start[slot] <= largest:
+            weight = weights[slot]
+            for shared in range(graph.start[slot], graph.start[slot + 1]):
+                peer = np.uint32(graph.other[np.uint64(shared)])
+                peers[np.uint64(count)] = peer
+                count += similarity[peer] == 0
+                similarity[peer] += weight
+    for i in range(count):
+        similarity[peers[i]] *= norms[node] * norms[peers[i]]
+    similarity[node] = 0
+    return count
+
+
+@kernel
+def _votes(graph: Adjacency, similarity: np.ndarray, low: int, high: int) -> tuple[np.float32, ...]:
+    """The sum, the sum of cubes and the greatest of a slot's similarities. A long slot is sampled."""
+    step = 1 + (high - low) // LONGEST_SCAN
+    total, cubes, best = np.float32(0), np.float32(0), np.float32(0)
+    for edge in range(low, high, step):
+        value = similarity[np.uint32(graph.other[np.uint64(edge)])]
+        total, cubes, best = total + value, cubes + value * value * value, max(best, value)
+    return total * step, cubes * step, best
+
+
+@kernel
+def describe(
+    graph: Adjacency,
+    weights: np.ndarray,
+    norms: np.ndarray,
+    kind: np.ndarray,
+    nodes: np.ndarray,
+    relations: np.ndarray,
+    others: np.ndarray,
+    features: np.ndarray,
+) -> None:
+    """Fill in `PEER_FEATURES`. Rows are sorted by node, then by relation."""
+    similarity = np.zeros(len(kind), np.float32)
+    rarity = np.zeros(len(kind), np.float32)
+    peers = np.empty(len(kind) + 1, np.int32)
+    close = np.empty(len(kind) + 1, np.int32)
+    kinds = np.zeros(len(kind), np.int32)
+    low = 0
+    while low < len(nodes):
+        node = nodes[low]
+        count = _find_peers(graph, weights, norms, node, similarity, peers)
+        total, cubes, closest = 1e-9, 1e-18, 0.0
+        for i in range(count):
+            value = similarity[peers[i]]
+            total, cubes, closest = total + value, cubes + value**3, max(closest, value)
+        n_close = 0
+        for i in range(count):
+            close[n_close] = peers[i]
+            n_close += similarity[peers[i]] ** 3 * 300 > cubes
+        own = range(graph.start[graph.node_start[node]], graph.start[graph.node_start[node + 1]])
+        for edge in own:
+            near = graph.other[edge]
+            rarity[near] = 1 / (graph.start[graph.node_start[near + 1]] - graph.start[graph.node_start[near]])
+
+        while low < len(nodes) and nodes[low] == node:
+            relation = relations[low]
+            heard, voters, fill = 1e-18, 0.0, 0.0
+            for i in range(n_close):
+                first, last = _span(graph, close[i], relation)
+                weight = similarity[close[i]] ** 3
+                heard, voters, fill = heard + weight, voters + weight * (last > first), fill + weight * (last - first)
+            answers_from, answers_to = _span(graph, node, relation)
+            for edge in range(answers_from, answers_to):
+                kinds[kind[graph.other[edge]]] += 1
+
+            while low < len(nodes) and nodes[low] == node and relations[low] == relation:
+                other, row = others[low], features[low]
+                first, last = _span(graph, other, relation ^ 1)
+                row[0], row[1], row[2] = _votes(graph, similarity, first, last)
+                row[3], row[4] = row[0] / total, row[1] / (cubes * (voters / heard + 0.01))
+                mirror_from, mirror_to = _span(graph, other, relation)
+                row[5] = _votes(graph, similarity, mirror_from, mirror_to)[1] / cubes
+                row[6], row[7] = voters / heard, (fill / heard + 0.5) / (answers_to - answers_from + 0.5)
+                row[8], row[9] = similarity[other], closest
+                row[12], row[13] = kinds[kind[other]], mirror_to - mirror_from
+                # Both ends of an edge are described, so scanning the end with fewer edges is enough.
+                first, last = graph.start[graph.node_start[other]], graph.start[graph.node_start[other + 1]]
+                if last - first <= len(own):
+                    step, common, rare = 1 + (last - first) // LONGEST_SCAN, 0, np.float32(0)
+                    for edge in range(first, last, step):
+                        value = rarity[np.uint32(graph.other[np.uint64(edge)])]
+                        common, rare = common + (value > 0), rare + value
+                    row[10], row[11] = common * step, rare * step
+                low += 1
+
+            for edge in range(answers_from, answers_to):
+                kinds[kind[graph.other[edge]]] = 0
+        for edge in own:
+            rarity[graph.other[edge]] = 0
+        for i in range(count):
+            similarity[peers[i]] = 0
+
+
+@kernel
+def likeness(
+    graph: Adjacency,
+    unit: np.ndarray,
+    nodes: np.ndarray,
+    relations: np.ndarray,
+    others: np.ndarray,
+    features: np.ndarray,
+) -> None:
+    """Fill in `LIKENESS_FEATURES`: cosines between the candidate and a sample of the slot's stored answers."""
+    for row in range(len(nodes)):
+        first, last = _span(graph, nodes[row], relations[row])
+        best, total, seen = np.float32(0), np.float32(0), 0
+        for edge in range(first, last, 1 + (last - first) // COMPARED):
+            a, b, cosine = unit[others[row]], unit[graph.other[edge]], np.float32(0)
+            for i in range(len(a)):
+                cosine += a[i] * b[i]
+            best, total, seen = max(best, cosine), total + cosine, seen + 1
+        features[row, 0], features[row, 1] = best, total / max(seen, 1)

@@ -1,0 +1,71 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from strategies import NODES, graphs
+
+from kg_neo4j.evidence import paths, peers
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
+
+
+def simple_paths(edges, source):
+    """Each path from `source` as (relations, end), written plainly."""
+    frontier = [((), (source,))]
+    for depth in range(paths.MAX_LENGTH):
+        frontier = [
+            ((*shape, r), (*nodes, t))
+            for shape, nodes in frontier
+            for h, r, t in edges
+            if h == nodes[-1] and (t not in nodes or not depth)
+        ]
+        yield from ((shape, nodes[-1]) for shape, nodes in frontier)
+
+
+def every_question():
+    return [column.astype(np.int32).ravel() for column in np.indices((NODES, 4, NODES))]
+
+
+@given(graphs)
+def test_path_features_are_the_precisions_of_the_paths_that_exist(graph):
+    adjacency, edges = Adjacency.of(graph), set(map(tuple, both_ways(graph.triples).tolist()))
+    found = [(h, shape, t) for h in range(NODES) for shape, t in simple_paths(edges, h)]
+    tried = Counter(shape for _, shape, _ in found)
+    held = Counter((shape, r) for h, shape, t in found for r in range(4) if (h, r, t) in edges)
+    expected = np.zeros((NODES, 4, NODES, paths.LENGTH_CLASSES))
+    for h, shape, t in found:
+        expected[h, :, t, min(len(shape), 4) - 1] += [held[shape, r] / (tried[shape] + 5) for r in range(4)]
+
+    features = np.zeros((NODES * 4 * NODES, len(paths.PATH_FEATURES)), np.float32)
+    paths.describe(adjacency, paths.Paths.room(adjacency), paths.mine(adjacency, 0), *every_question(), features)
+    assert features[:, 1::4] == pytest.approx(expected.reshape(len(features), -1), abs=1e-4)
+
+
+@given(graphs)
+def test_rules_suggest_the_new_nodes_that_they_pull_hardest(graph):
+    adjacency, room = Adjacency.of(graph), paths.Paths.room(Adjacency.of(graph))
+    rules, (nodes, relations, others) = paths.mine(adjacency, 0), every_question()
+    features = np.zeros((len(nodes), len(paths.PATH_FEATURES)), np.float32)
+    paths.describe(adjacency, room, rules, nodes, relations, others, features)
+    pull = features[:, 2::4].sum(1).reshape(NODES, 4, NODES)
+    pull[tuple(both_ways(graph.triples).T)] = 0
+    pull = pull.reshape(-1, NODES)
+
+    found, strongest = np.full(3 * len(pull), -1, np.int32), np.zeros((len(pull), 2), np.float32)
+    asked = nodes[::NODES].copy(), relations[::NODES].copy()
+    paths.suggest(adjacency, room, rules, *asked, np.arange(len(pull) + 1) * 3, found, strongest)
+    picked = np.take_along_axis(np.pad(pull, ((0, 0), (0, 1))), found.reshape(-1, 3), 1)
+    assert np.sort(picked) == pytest.approx(np.sort(pull)[:, -3:], abs=1e-4)
+
+
+@given(graphs)
+def test_peers_vote_by_their_cosine(graph):
+    adjacency, has = Adjacency.of(graph), np.zeros((NODES, 4, NODES))
+    has[tuple(both_ways(graph.triples).T)] = 1
+    vectors = (has / np.maximum(has.sum(0), 1) ** 0.25).reshape(NODES, -1)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    cosine = vectors @ vectors.T * (1 - np.eye(NODES))
+
+    features = np.zeros((has.size, len(peers.PEER_FEATURES)), np.float32)
+    peers.describe(adjacency, *peers.slot_weights(adjacency), graph.kind.astype(np.int64), *every_question(), features)
+    assert features[:, 0] == pytest.approx(np.einsum("hp,prt->hrt", cosine, has).ravel(), abs=1e-4)

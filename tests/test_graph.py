@@ -1,0 +1,75 @@
+from itertools import product
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import company, unlabelled
+from strategies import NODES, build, edge_lists, graphs
+
+from kg_neo4j.completion.holdout import hold_out
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.graph.folds import positions
+from kg_neo4j.graph.schema import Schema
+
+
+@given(edge_lists, st.permutations(range(NODES)), st.lists(st.integers(0, 2), min_size=NODES, max_size=NODES))
+def test_a_graph_is_the_same_in_any_order_even_if_its_nodes_look_alike(edges, shuffle, content):
+    graph, numbers = build(edges, content)
+    moved = [(shuffle[h], r, shuffle[t]) for h, r, t in reversed(edges)]
+    assert build(moved, np.array(content)[np.argsort(shuffle)])[0].digest == graph.digest
+    assert len(set(graph.identity)) == NODES
+    assert graph.triples.tolist() == sorted(map(list, {(numbers[h], r, numbers[t]) for h, r, t in edges}))
+
+
+@given(graphs)
+def test_adjacency_holds_each_edge_both_ways(graph):
+    adjacency = Adjacency.of(graph)
+    nodes, relations = (column.repeat(adjacency.sizes) for column in (adjacency.node, adjacency.relation))
+    assert np.stack([nodes, relations, adjacency.other], 1).tolist() == sorted(both_ways(graph.triples).tolist())
+    assert (adjacency.node[adjacency.back] == adjacency.other).all()
+    assert (adjacency.relation[adjacency.back] == relations ^ 1).all()
+    for node, relation in product(range(NODES), range(4)):
+        assert adjacency.filled(np.array([node]), relation) == np.sum((nodes == node) & (relations == relation))
+
+
+@given(graphs)
+def test_the_schema_admits_what_the_plain_rules_do(graph):
+    adjacency, stored, kind = Adjacency.of(graph), set(map(tuple, graph.triples.tolist())), graph.kind
+    every = list(product(range(NODES), range(2), range(NODES)))
+
+    def admitted(h, r, t):
+        own = [(a, b) for a, each, b in stored if each == r]
+        mirrored = [(b, r, a) in stored for a, b in own if a != b]
+        return (
+            (h, r, t) not in stored
+            and (kind[h], kind[t]) in {(kind[a], kind[b]) for a, b in own}
+            and (h != t or any(a == b for a, b in own))
+            and not ((t, r, h) in stored and np.mean(mirrored or [0]) < 0.1)
+        )
+
+    assert Schema.of(graph, adjacency).admits(np.array(every), graph, adjacency).tolist() == [
+        admitted(*e) for e in every
+    ]
+
+
+def test_folds_hold_still_as_the_graph_grows():
+    def by_name(edges):
+        graph, ids = unlabelled(edges).tables().graph()
+        return {
+            (ids[h], graph.types[r], ids[t]): p for (h, r, t), p in zip(graph.triples, positions(graph, 3), strict=True)
+        }
+
+    edges = company().edges
+    assert by_name(edges[:300]).items() < by_name(edges).items()
+
+
+def test_a_fact_stored_twice_is_held_out_whole():
+    edges = [edge for edge in company().edges if edge[1] in ("FRIEND", "MEMBER_OF")]
+    edges += [(t, {"FRIEND": "FRIEND", "MEMBER_OF": "HAS_MEMBER"}[r], h) for h, r, t in edges]
+    graph, _ = unlabelled(edges).tables().graph()
+    folds = hold_out(Schema.of(graph, Adjacency.of(graph)), 0).folds
+    assert (np.sum(folds, 0) <= 1).all()
+    for held in folds:
+        pairs = {(h, t) for h, _, t in graph.triples[held].tolist()}
+        assert pairs
+        assert pairs == {(t, h) for h, t in pairs}
