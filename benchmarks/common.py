@@ -1,0 +1,66 @@
+"""What the benchmarks share: a throwaway server, graphs with a tenth hidden, and timing."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from kg_neo4j.graph.files import read_graph
+from kg_neo4j.graph.folds import hide
+from kg_neo4j.store.database import open_driver
+from kg_neo4j.store.local import LocalServer
+
+COMMAND = [sys.executable, "-m", "kg_neo4j"]
+EDGE = ["source", "type", "target"]
+
+
+@contextmanager
+def scratch_home():
+    """An empty data folder, whose local server is the only database that commands can find."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
+            del os.environ[name]
+        os.environ["KG_NEO4J_HOME"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            LocalServer().stop()
+
+
+@contextmanager
+def loaded(graph_folder, seed=0, share=0.1, pairs=False):
+    """A new server that holds the graph without a share of its edges. Yields a driver, those edges, and a folder."""
+    nodes = graph_folder / "nodes.csv.gz"
+    tables = read_graph(nodes, graph_folder / "edges.csv.gz")
+    graph, ids = tables.graph()
+    heads, types, tails = hide(graph, share, seed, pairs=pairs)[1].T
+    hidden = pd.MultiIndex.from_arrays([ids[heads], pd.Index(graph.types)[types], ids[tails]])
+    with scratch_home() as home, open_driver(LocalServer().start()) as driver:
+        tables.edges[~pd.MultiIndex.from_frame(tables.edges[EDGE]).isin(hidden)].to_csv(home / "edges.csv", index=False)
+        run(*COMMAND, "load", nodes, home / "edges.csv")
+        yield driver, hidden, home
+
+
+def run(*command):
+    """The command's output, and its seconds."""
+    start = time.perf_counter()
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout, time.perf_counter() - start
+
+
+def median_seconds(work, times, between=lambda: None):
+    seconds = []
+    for _ in range(times):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+        between()
+    return statistics.median(seconds)

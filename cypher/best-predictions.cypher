@@ -1,0 +1,7 @@
+// The surest predictions of every type.
+// :param minConfidence => 0.8
+MATCH (a)-[p {kgNeo4j: true}]->(b)
+WHERE type(p) STARTS WITH 'PREDICTED_' AND p.confidence >= $minConfidence
+RETURN a.name AS source, substring(type(p), 10) AS type, b.name AS target, p.confidence AS confidence
+ORDER BY confidence DESC
+LIMIT 50

@@ -1,0 +1,53 @@
+"""The `kg-neo4j` command: the only code that prints. Commands import what they need when they run."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kg_neo4j.cli import complete, data, db, demo
+from kg_neo4j.cli.config import read_defaults
+from kg_neo4j.errors import InputError, KgError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KgError as error:
+            message, code = f"Error: {error}", BAD_INPUT if isinstance(error, InputError) else FAILED
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message, code = f"Error: {error}. Fix that, then run this again.", FAILED
+        except MemoryError:
+            message, code = "Error: Out of memory. Leave part of the graph unread with --exclude-type.", FAILED
+        except (KeyboardInterrupt, click.Abort):
+            message, code = "\nInterrupted. Your own data is unchanged. Run the command again to finish.", INTERRUPTED
+        click.echo(message, err=True)
+        raise click.exceptions.Exit(code)
+
+
+@click.group("kg-neo4j", cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="kg-neo4j")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read options from this file instead of ./kg-neo4j.toml.",
+)
+@click.pass_context
+def main(context: click.Context, config: Path | None) -> None:
+    """Find the edges that your Neo4j graph is likely missing, and write them back with a confidence.
+
+    The database comes from NEO4J_URI, NEO4J_USERNAME, NEO4J_PASSWORD and NEO4J_DATABASE, or from --env-file.
+    Without those it is the local server. New here? Try `kg-neo4j demo`.
+    """
+    logging.getLogger("neo4j").addHandler(logging.NullHandler())  # What it would log comes back as our error.
+    context.default_map = read_defaults(config, main)
+
+
+for command in (demo.demo, db.db, data.load, complete.complete, data.undo):
+    main.add_command(command)

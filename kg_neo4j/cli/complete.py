@@ -1,0 +1,120 @@
+"""`kg-neo4j complete`: its question before a first write, and its closing table."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+import kg_neo4j
+from kg_neo4j.cli import options
+from kg_neo4j.cli.screen import Bars, interactive, print_edges, print_json, print_table, progress_bars
+from kg_neo4j.errors import InputError, require_known
+
+if TYPE_CHECKING:
+    from kg_neo4j.job.complete import Result
+    from kg_neo4j.job.consent import Proposal
+
+EXAMPLES_A_TYPE = 3
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Change nothing in the database.")
+@click.option("--min-confidence", default=0.5, show_default=True, help="Write only edges at least this likely.")
+@click.option(
+    "--max-edges", type=int, help="Keep this many at most. By default, for each type as many as it has edges."
+)
+@options.narrowing
+@options.reading
+@options.training
+@options.saving
+@options.yes
+@options.env_file
+@options.as_json
+def complete(output: Path | None, env_file: Path | None, as_json: bool, **settings: Any) -> None:
+    """Find the likely missing edges, and write them back.
+
+    Each becomes (a)-[:PREDICTED_<TYPE> {confidence, run}]->(b). Your own data is never changed.
+    """
+    from kg_neo4j.job.export import check_output
+
+    if output:
+        check_output(output)
+    with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
+        ask = partial(_ask, progress) if interactive() else None
+        result = kg_neo4j.complete(driver, database=database, ask=ask, progress=progress, **settings)
+    if output:
+        kg_neo4j.write_csv(result.predictions, output)
+    if as_json:
+        print_json(result.to_json())
+        return
+    if len(result.predictions):
+        print_edges(
+            result.predictions.groupby("type").head(EXAMPLES_A_TYPE).head(15).sort_values("type", kind="stable")
+        )
+    print_summary(result)
+    if output:
+        click.echo(f"Saved {len(result.predictions):,} predictions in {output}.")
+
+
+def print_summary(result: "Result") -> None:
+    if len(result.runners_up):
+        click.echo("Nothing cleared the bar. The best candidates:")
+        print_edges(result.runners_up)
+    headings = {"type": "Type", "edges": "Edges", "predictions": "Predicted"}
+    if result.run:
+        headings |= {"written": "Written"} | ({"removed": "Removed"} if result.removed else {})
+    headings |= {
+        "expected_precision": "Expected\nprecision",
+        "held_out_found": "Held-out\nfound",
+        "assumed_missing": "Assumed\nmissing",
+    }
+    if any(result.types["note"]):
+        headings["note"] = "Why none"
+    print_table(result.types.reset_index(), headings)
+    took = f"{sum(result.seconds.values()):.1f} s" + ("" if result.trained else ", with the saved model")
+    if result.run:
+        click.echo(f"Run {result.run} wrote {result.written:,} edges and removed {result.removed:,} ({took}).")
+    else:
+        click.echo(f"{len(result.predictions):,} predictions ({took}). The database was not changed.")
+    if result.skipped:
+        click.echo(
+            f"Skipped {result.skipped:,} whose nodes changed during the run. A uniqueness constraint keeps a node "
+            "recognisable while its other properties change."
+        )
+
+
+def _ask(bars: Bars, proposal: "Proposal") -> Literal["all"] | list[str]:
+    bars.clear()
+    print_edges(proposal.predictions.groupby("type").head(EXAMPLES_A_TYPE).sort_values("type", kind="stable"), err=True)
+    headings = {
+        "type": "Type",
+        "edges": "Edges now",
+        "predictions": "To add",
+        "expected_precision": "Expected precision",
+    }
+    print_table(proposal.types.reset_index(), headings, err=True)
+    click.echo(
+        f"This adds {len(proposal.predictions):,} PREDICTED_<TYPE> relationships to {proposal.database!r}, "
+        "and a few KgNeo4j... nodes as records.\n"
+        "Patterns that name your own types match what they did before. Untyped ones, such as (a)-->(b), will see "
+        "the new edges,\nand a node that has one needs DETACH DELETE. `kg-neo4j undo --all` takes it all back.\n"
+        "The database remembers your answer for later runs.\n",
+        err=True,
+    )
+    offered = list(proposal.types.index)
+    while True:
+        answer = click.prompt("Write which types? (all, none, or a list with commas)", default="none", err=True).strip()
+        if answer in offered:
+            return [answer]
+        if answer.lower() in ("all", "y", "yes"):
+            return "all"
+        if answer.lower() in ("none", "n", "no"):
+            return []
+        names = [name.strip() for name in answer.split(",") if name.strip()]
+        try:
+            require_known("type", names, offered)
+        except InputError as error:
+            click.echo(error, err=True)
+        else:
+            return names

@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def together(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value instead of tables.")
+env_file = click.option("--env-file", type=FILE, help="A file of NEO4J_... settings, such as the one from Aura.")
+mirror = click.option("--mirror", metavar="URL", envvar="KG_NEO4J_MIRROR", help="Maven mirror to download Neo4j from.")
+yes = click.option("--yes", "-y", is_flag=True, help="Answer the confirmation with yes.")
+
+reading = together(
+    click.option("--exclude-type", "exclude_types", multiple=True, metavar="TYPE", help="Leave this type unread."),
+    click.option("--exclude-label", "exclude_labels", multiple=True, metavar="LABEL", help="Leave these nodes unread."),
+)
+narrowing = together(
+    click.option("--type", "types", multiple=True, metavar="TYPE", help="Predict only this type. Repeatable."),
+    click.option("--label", "labels", multiple=True, metavar="LABEL", help="Predict only edges that touch this label."),
+    click.option("--output", type=FILE, help="Also write the predictions to this CSV file."),
+)
+training = together(
+    click.option("--seed", default=0, show_default=True, help="The same seed and graph give the same result."),
+    click.option("--time-budget", type=float, metavar="SECONDS", help="Bound the time spent on fitting."),
+    click.option("--epochs", type=float, help="Passes over the edges, at most."),
+)
+saving = together(
+    click.option("--retrain", is_flag=True, help="Ignore the saved model."),
+    click.option("--model-dir", type=FOLDER, help="Keep saved models here instead of in your data folder."),
+)

@@ -1,0 +1,99 @@
+"""Progress on stderr, results on stdout. Users' text is never read as markup or as terminal codes."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def plain(value: Any) -> str:
+    """A cell's text: counts with commas, shares to two places, nothing for a missing value."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.2f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
+
+
+def print_table(
+    frame: "pd.DataFrame", headings: Mapping[str, str], *, right: Iterable[str] = (), err: bool = False
+) -> None:
+    """The columns named in `headings`. Numbers, and the columns in `right`, are aligned to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    numbers = {*frame.select_dtypes("number"), *right}
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, heading in headings.items():
+        table.add_column(
+            Text(heading), justify="right" if name in numbers else "left", no_wrap=name in numbers, overflow="fold"
+        )
+    for row in frame[list(headings)].itertuples(index=False):
+        table.add_row(*(Text(plain(value)) for value in row))
+    console = Console(stderr=err)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+    console.print()
+
+
+def print_edges(edges: "pd.DataFrame", more: Sequence[tuple[str, str]] = (), err: bool = False) -> None:
+    headings = {"source_name": "From", "type": "Type", "target_name": "To", "confidence": "Confidence"}
+    print_table(edges, headings | dict(more), err=err)
+
+
+class Bars:
+    """A `Progress` that draws bars on a terminal, and elsewhere prints a line as each stage begins."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+        columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        self._bars = Progress(
+            *columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False
+        )
+        self._tasks: dict[str, Any] = {}
+
+    def __call__(self, stage: str, done: float) -> None:
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage, total=1)
+            if sys.stderr.isatty():
+                self._bars.start()
+            else:
+                click.echo(f"{stage}...", err=True)
+        self._bars.update(self._tasks[stage], completed=done)
+
+    def clear(self) -> None:
+        """Take the bars off the screen. The next stage brings them back."""
+        if self._bars.live.is_started:
+            self._bars.stop()
+        for task in self._tasks.values():
+            self._bars.update(task, visible=False)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Bars]:
+    bars = Bars()
+    try:
+        yield bars
+    finally:
+        bars.clear()

@@ -1,0 +1,1 @@
+"""A run, from the database to the database."""

@@ -1,0 +1,164 @@
+import csv
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import click
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import kg_neo4j
+from kg_neo4j.cli import complete, main
+from kg_neo4j.settings import configured_connection
+from kg_neo4j.store.database import open_driver
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments, **options: CliRunner().invoke(
+        main, [*map(str, arguments)], catch_exceptions=False, **options
+    )
+
+
+@pytest.fixture
+def connected(connection, monkeypatch):
+    for name, value in connection.as_env().items():
+        monkeypatch.setenv(name, value)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from kg_neo4j.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "Commands:" in modules
+    assert not {"torch", "numpy", "pandas", "neo4j", "rich"} & set(modules)
+
+
+def test_every_command_and_option_has_help_and_every_name_imports():
+    commands = list(main.commands.values())
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        assert command.help
+        assert all(option.help for option in command.params if isinstance(option, click.Option))
+    assert all(getattr(kg_neo4j, name) for name in kg_neo4j.__all__)
+
+
+def test_load_complete_undo(run, driver, connected, connection, cypher, world, tmp_path):
+    assert f"{len(world.edges):,} relationships" in run("load", *world.write(tmp_path)).stdout
+    refused = run("complete")
+    assert (refused.exit_code, refused.stdout) == (2, "")
+    assert "--yes" in refused.stderr
+
+    done = run("complete", "--yes", "--json", "--output", "out.csv")
+    result = json.loads(done.stdout)
+    assert set(result["seconds"]) == {"pull", "fit", "predict", "write"}
+    assert result["written"] == len(pd.read_csv("out.csv")) > result["removed"] == 0
+    table = run("complete").stdout
+    assert "best confidence" in table
+    assert "wrote 0 edges" in table
+
+    stored = [path.read_bytes() for path in kg_neo4j.settings.data_folder().rglob("*") if path.is_file()]
+    seen = done.output + table + str(cypher("MATCH (n) RETURN properties(n)"))
+    assert not any(connection.password.encode() in text for text in [*stored, seen.encode()])
+    assert run("undo", "--all").exit_code == 2
+    assert json.loads(run("undo", "--all", "--yes", "--json").stdout)["removed"] == result["written"]
+
+
+def test_the_first_write_asks_on_a_terminal(run, loaded, connected, cypher, monkeypatch):
+    monkeypatch.setattr(complete, "interactive", lambda: True)
+    said = run("complete", input="frend\nFRIEND, LIVES_IN\n").stderr
+    assert all(text in said for text in ("person", "HAS_SKILL", "(a)-->(b)", "Did you mean 'FRIEND'"))
+    assert set(cypher("MATCH ()-[r {kgNeo4j: true}]->() RETURN type(r)")) == {
+        ("PREDICTED_FRIEND",),
+        ("PREDICTED_LIVES_IN",),
+    }
+    assert "Write which" not in run("complete").stderr
+
+
+def test_options_come_from_the_config_file(run, loaded, connection, tmp_path):
+    (tmp_path / "aura.txt").write_text(
+        "\ufeff" + "".join(f"{k}={v}\r\n" for k, v in connection.as_env().items()), "utf-8"
+    )
+    config = tmp_path / "kg-neo4j.toml"
+    config.write_text(
+        'env_file = "aura.txt"\n[complete]\ndry-run = true\ntype = "FRIEND"\nmax-edges = 3\njson = true\n'
+    )
+    assert json.loads(run("complete").stdout)["predictions"] == 3
+    assert json.loads(run("complete", "--max-edges", 2).stdout)["predictions"] == 2
+    config.write_text("min-confidense = 0.7")
+    assert "Did you mean 'min-confidence'" in run("complete").stderr
+
+
+def test_bad_connections_get_a_short_message_without_the_password(run, connection):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        closed = f"127.0.0.1:{taken.getsockname()[1]}"
+    for environment, advice in [
+        ({}, "db start"),
+        ({"NEO4J_PASSWORD": "s3cret"}, "NEO4J_URI is not"),
+        ({"NEO4J_URI": f"bolt://{closed}", "NEO4J_PASSWORD": "s3cret"}, "Cannot reach"),
+        ({"NEO4J_URI": f"neo4j://{closed}", "NEO4J_PASSWORD": "s3cret"}, "Cannot reach"),
+        ({"NEO4J_URI": f"bolt://neo4j:s3cret@{closed}"}, "Move them"),
+        ({"NEO4J_URI": closed}, "not a Neo4j address"),
+        ({"NEO4J_URI": connection.uri, "NEO4J_PASSWORD": "s3cret"}, "refused the user name or password"),
+        ({"NEO4J_URI": connection.uri}, "refused the user name or password"),
+    ]:
+        result = run("complete", env=environment)
+        assert result.exit_code
+        assert advice in result.stderr
+        assert len(result.stderr.splitlines()) <= 2
+        assert "s3cret" not in result.output
+
+
+def test_a_password_in_an_env_file_is_taken_as_it_is(tmp_path):
+    (tmp_path / "env").write_text("# Aura\nNEO4J_URI=neo4j+s://db.example\nNEO4J_PASSWORD=a${HOME}b\n")
+    assert configured_connection(tmp_path / "env").password == "a${HOME}b"
+
+
+def test_ctrl_c(loaded, connected, cypher):
+    command = [sys.executable, "-m", "kg_neo4j", "complete", "--yes", "--retrain", "--epochs", "1000"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        assert any("Learning" in line for line in process.stderr)
+        os.kill(process.pid, signal.SIGINT)
+        assert process.stderr.read().strip().startswith("Interrupted")
+    assert process.returncode == 130
+    assert cypher("MATCH (n:KgNeo4jRun) RETURN n") == []
+
+
+def test_csv_cells_are_never_formulas(tmp_path):
+    texts = ["=1+1", "@x", "+1", "-x", " =1", "-5", "a=b", "x\r=1"]
+    kg_neo4j.write_csv(pd.DataFrame({"source": texts, "confidence": 0.5}), tmp_path / "out.csv")
+    with open(tmp_path / "out.csv", newline="") as stream:
+        assert [row[0] for row in csv.reader(stream)][1:] == ["'" + text for text in texts[:5]] + texts[5:]
+
+
+def test_demo_keeps_to_its_own_server(run, driver, connected, cypher, tmp_path, monkeypatch):
+    monkeypatch.setenv("KG_NEO4J_HOME", str(tmp_path / "home"))
+    servers = [kg_neo4j.LocalServer(), kg_neo4j.LocalServer(tmp_path / "home" / "demo-1")]
+    try:
+        shown = run("demo").stdout
+        assert "MATCH" in shown
+        result = json.loads(run("demo", "--json").stdout)
+        assert result["found"] > 0.8 * result["predictions"] > 40
+        assert f"{result['found']} of the {result['predictions']} are hidden facts" in shown
+        assert cypher("MATCH (n) RETURN n") == []
+
+        (tmp_path / "local.env").write_text(run("db", "env").stdout)
+        assert "first write" in run("complete", "--env-file", "local.env").stderr
+        with open_driver(servers[0].connection()) as own:
+            own.execute_query("CREATE (:Mine)")
+            assert json.loads(run("demo", "--clear", "--json").stdout)["server"]["dir"] == str(servers[1].folder)
+            assert own.execute_query("MATCH (n:Mine), (d:DemoData) RETURN n").records
+            own.execute_query("MATCH (n:Mine) DELETE n")
+            run("demo", "--clear")
+            assert not own.execute_query("MATCH (n) RETURN n").records
+        assert "is running at" in run("db", "status").stdout
+        assert "not running" in run("db", "stop").stdout
+    finally:
+        for server in servers:
+            server.stop()

@@ -1,0 +1,90 @@
+import hashlib
+import socket
+import stat
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
+
+import psutil
+import pytest
+
+import kg_neo4j
+from kg_neo4j.errors import KgError
+from kg_neo4j.store.database import open_driver
+from kg_neo4j.store.local import LocalServer
+from kg_neo4j.store.local.jars import Jar, fetch
+
+
+def test_life_of_a_server(tmp_path):
+    server = LocalServer(tmp_path / "a folder é")
+    assert not server.status()["running"]
+    assert not server.stop()
+    try:
+        connection = server.start()
+        pid, port = server.status()["pid"], int(connection.uri.rpartition(":")[2])
+        assert (server.start(), server.status()["pid"]) == (connection, pid)
+        with pytest.raises(KgError, match=f"already runs on port {port}"):
+            server.start(port + 1)
+
+        process = psutil.Process(pid)
+        addresses = [ip_address(each.laddr.ip) for each in process.net_connections("inet")]
+        assert addresses
+        assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
+        assert not process.net_connections("udp")
+        assert connection.password not in " ".join(process.cmdline()) + repr(connection) + str(server.status())
+        files = [path for path in server.folder.rglob("*") if path.is_file() and path.stat().st_size < 10**6]
+        [secret] = [path for path in files if connection.password.encode() in path.read_bytes()]
+        assert stat.S_IMODE(secret.stat().st_mode) == 0o600
+
+        with open_driver(connection) as driver:
+            driver.execute_query("CREATE (:Kept)-[:T]->()")
+        process.kill()
+        process.wait()
+        assert not server.status()["running"]
+        with (server.folder / "conf" / "neo4j.conf").open("a") as settings:
+            settings.write("server.databases.read_only=neo4j\n")
+
+        with socket.create_server(("127.0.0.1", port)):
+            with pytest.raises(KgError, match=f"Port {port} is in use"):
+                server.start(port)
+            moved = server.start()
+        assert moved.uri != connection.uri
+        stages = []
+        with open_driver(moved) as driver:
+            assert len(driver.execute_query("MATCH (n:Kept) RETURN n").records) == 1
+            with pytest.raises(KgError, match="may write, or use --dry-run"):
+                kg_neo4j.complete(driver, yes=True, progress=lambda stage, _: stages.append(stage))
+        assert not stages
+    finally:
+        stopped = server.stop()
+    assert stopped
+    assert not server.status()["running"]
+
+
+def test_leaves_another_programs_folder_alone(tmp_path):
+    (tmp_path / "data").mkdir()
+    with pytest.raises(KgError, match="holds files of something else"):
+        LocalServer(tmp_path).start()
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_a_broken_download_is_refused_and_a_damaged_jar_fetched_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("KG_NEO4J_CACHE", str(tmp_path / "cache"))
+    jar = Jar("org.example", "part", "1.0", "", hashlib.sha256(b"whole").hexdigest())
+    served = tmp_path / "mirror/org/example/part/1.0/part-1.0.jar"
+    served.parent.mkdir(parents=True)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        mirror = f"http://127.0.0.1:{http.server_port}/"
+        with pytest.raises(KgError, match="does not have it"):
+            fetch([jar], mirror)
+        served.write_bytes(b"who")
+        with pytest.raises(KgError, match="wrong checksum"):
+            fetch([jar], mirror)
+        served.write_bytes(b"whole")
+        [path] = fetch([jar], mirror)
+        path.write_bytes(b"damaged")
+        assert fetch([jar], mirror)[0].read_bytes() == b"whole"
+        http.shutdown()
