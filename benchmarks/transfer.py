@@ -10,7 +10,9 @@ import pandas as pd
 from common import loaded, median_seconds, run
 
 import kg_neo4j
-from kg_neo4j.store.database import BATCH, Database, batches
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.schema import Schema
+from kg_neo4j.store.database import Database, batches
 from kg_neo4j.store.predictions import Writer, difference
 from kg_neo4j.store.pull import pull
 from kg_neo4j.store.records import Run
@@ -38,7 +40,7 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
 
     # The hidden edges stand in for predictions.
     snapshot = pull(database)
-    nodes = driver.execute_query("MATCH (n) RETURN n.id, elementId(n), id(n)").records
+    nodes = database.rows("MATCH (n) RETURN n.id, elementId(n), id(n)")
     element = {name: element for name, element, _ in nodes}
     number = dict(zip(element, snapshot.nodes_at(np.array([node[2] for node in nodes])), strict=True))
     edges = hidden.to_frame(False, ["source", "type", "target"]).sample(
@@ -50,18 +52,27 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
     def bare():
         for kind, some in edges.groupby("type"):
             ends = zip(some["source"], some["target"], strict=True)
-            for rows in batches([{"a": element[a], "b": element[b], "confidence": 0.5} for a, b in ends], BATCH):
+            for rows in batches([{"a": element[a], "b": element[b], "confidence": 0.5} for a, b in ends]):
                 driver.execute_query(
                     "UNWIND $rows AS row MATCH (a) WHERE elementId(a) = row.a MATCH (b) WHERE elementId(b) = row.b "
                     f"CREATE (a)-[:PREDICTED_{kind} {{confidence: row.confidence}}]->(b)",
                     rows=rows,
                 )
 
+    once = dict(
+        zip(snapshot.graph.types, Schema.of(snapshot.graph, Adjacency.of(snapshot.graph)).once_per_pair, strict=True)
+    )
+
     def safe():
         everywhere, record = np.ones(snapshot.graph.n_nodes, bool), Run.begin(database, snapshot.reading, {})
         changes = [
             difference(
-                snapshot, kind, some[["head", "tail", "confidence"]], None, touching=everywhere, once_per_pair=True
+                snapshot,
+                kind,
+                some[["head", "tail", "confidence"]],
+                None,
+                touching=everywhere,
+                once_per_pair=bool(once[kind]),
             )
             for kind, some in edges.groupby("type")
         ]

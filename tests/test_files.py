@@ -63,6 +63,12 @@ def test_bare_tsv_keeps_quotation_marks_and_reports_short_rows(tmp_path):
         read_triples(tmp_path / "t.tsv")
 
 
+def test_a_node_file_alone_is_not_taken_for_triples(tmp_path):
+    (tmp_path / "n.csv").write_text(NODES, "utf-8")
+    with pytest.raises(InputError, match="is a node file"):
+        read_triples(tmp_path / "n.csv")
+
+
 def test_a_cut_off_or_absent_file(tmp_path):
     (tmp_path / "t.gz").write_bytes(gzip.compress(b"a\tr\tb\n" * 100)[:-9])
     for name in ("t.gz", "absent.tsv"):

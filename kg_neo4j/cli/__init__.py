@@ -1,6 +1,8 @@
 """The `kg-neo4j` command: the only code that prints. Commands import what they need when they run."""
 
+import io
 import logging
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,8 @@ def main(context: click.Context, config: Path | None) -> None:
     The database comes from NEO4J_URI, NEO4J_USERNAME, NEO4J_PASSWORD and NEO4J_DATABASE, or from --env-file.
     Without those it is the local server. New here? Try `kg-neo4j demo`.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no reason to fail.
     logging.getLogger("neo4j").addHandler(logging.NullHandler())  # What it would log comes back as our error.
     context.default_map = read_defaults(config, main)
 

@@ -26,9 +26,9 @@ TRIPLE_LABEL = "Entity"
 
 NODE_COLUMNS = {"id": ["id"], "labels": ["labels", "label"], "name": ["name"]}
 EDGE_COLUMNS = {
-    "source": ["source", "head", "subject"],
-    "type": ["type", "relation", "predicate"],
-    "target": ["target", "tail", "object"],
+    "source": ["source", "head", "subject", "from", "start"],
+    "type": ["type", "relation", "predicate", "relationship", "rel"],
+    "target": ["target", "tail", "object", "to", "end"],
 }
 
 
@@ -161,6 +161,8 @@ def _find_header(top: Sequence[str], spellings: dict[str, list[str]], required: 
 
 def _bare_triples(top: Sequence[str], file: Path) -> _Layout:
     """Without a header, the separator is the one that cuts the most lines in three. A title may stand above them."""
+    if _find_header(top, NODE_COLUMNS, ["id", "labels"]) or _find_header(top, NODE_COLUMNS, ["id", "name"]):
+        raise InputError(f"{file} is a node file. Name the edge file after it.")
     triples = {
         separator: [
             i for i, line in enumerate(top) if sum(map(bool, _cells(line, separator))) == 3 or _tabbed(line, separator)
@@ -169,7 +171,7 @@ def _bare_triples(top: Sequence[str], file: Path) -> _Layout:
     }
     separator = max(triples, key=lambda separator: len(triples[separator]))
     if not triples[separator]:
-        raise InputError(f"{file} holds no rows of head, relation, tail. For a node file, name the edge file after it.")
+        raise InputError(f"{file} holds no rows of exactly three cells. Give it the header head,relation,tail.")
     first = triples[separator][0]
     # Only a line of one cell is a title: two cells are a broken triple, which must be reported.
     skip = next(i for i, line in enumerate(top) if i == first or sum(map(bool, _cells(line, separator))) > 1)

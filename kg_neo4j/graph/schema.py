@@ -40,7 +40,7 @@ class Schema:
     """The (relation, kind, kind) combinations that occur, packed and sorted."""
     has_loops: np.ndarray
     once_per_pair: np.ndarray
-    """Types that seldom have an edge both ways: a hierarchy, or FRIEND stored in one arbitrary direction."""
+    """Types whose labels allow an edge both ways, yet that seldom have it: a hierarchy, or FRIEND stored once."""
     twin: np.ndarray
     """For each type, the relation that most often joins the same nodes: its own inverse, or another type's."""
     twinned: np.ndarray
@@ -56,12 +56,13 @@ class Schema:
         shares[every, 2 * every] = 0
         forward = distinct(_join(graph, graph.kind[heads], 2 * types, graph.kind[tails]))
         relations, sources, targets = _unjoin(graph, forward)
+        reversible = np.isin(every, relations[find(forward, _join(graph, targets, relations, sources)) >= 0] >> 1)
         slots = np.bincount(adjacency.relation, minlength=adjacency.n_relations)
         return cls(
             graph,
             joins=np.sort(np.concatenate([forward, _join(graph, targets, relations + 1, sources)])),
             has_loops=np.bincount(types[heads == tails], minlength=graph.n_types) > 0,
-            once_per_pair=shares[every, 2 * every + 1] < MAX_MIRRORED_ONCE_PER_PAIR,
+            once_per_pair=reversible & (shares[every, 2 * every + 1] < MAX_MIRRORED_ONCE_PER_PAIR),
             twin=shares.argmax(1),
             twinned=shares.max(1),
             single=(slots == graph.counts.repeat(2)) & (slots >= MIN_SLOTS_TO_BE_SINGLE),

@@ -1,7 +1,8 @@
 """Read our predictions, and change them by a recorded difference."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -38,12 +39,14 @@ class Difference:
 class Applied:
     """How many edges were added or given a new confidence, removed, or skipped because the graph had changed."""
 
-    written: dict[str, int] = field(default_factory=dict)
-    removed: dict[str, int] = field(default_factory=dict)
-    skipped: dict[str, int] = field(default_factory=dict)
+    written: Counter[str] = field(default_factory=Counter)
+    removed: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
 
 
-Recorder = Callable[[Transaction, Difference, pd.DataFrame], None]
+Piece = tuple[Difference, pd.DataFrame]
+"""Some rows of a difference."""
+Recorder = Callable[[Transaction, list[Piece]], None]
 """Called inside each writing transaction, with the rows that it changes."""
 
 
@@ -58,18 +61,12 @@ def predicted_types(database: Database) -> list[str]:
 
 
 def read_predictions(database: Database, name: str) -> pd.DataFrame:
-    columns = database.rows(
+    values = database.rows(
         f"MATCH (a)-{pattern(name)}->(b) RETURN collect(id(a)), collect(id(b)), "
         "collect(coalesce(toFloatOrNull(r.confidence), 0.0)), collect(coalesce(toStringOrNull(r.run), ''))"
     )[0]
-    return _stored(*columns)
-
-
-def _stored(
-    sources: Sequence[int], targets: Sequence[int], confidences: Sequence[float], runs: Sequence[str]
-) -> pd.DataFrame:
-    columns = {"source": sources, "target": targets, "old_confidence": confidences, "old_run": runs}
-    return pd.DataFrame(columns).astype({"source": int, "target": int, "old_confidence": float, "old_run": object})
+    kinds = {"source": np.int64, "target": np.int64, "old_confidence": float, "old_run": object}
+    return pd.DataFrame({name: np.array(column, kinds[name]) for name, column in zip(kinds, values, strict=True)})
 
 
 def difference(
@@ -85,18 +82,23 @@ def difference(
 
     A stored one is left alone unless both of its ends were read and one of them is marked in `touching`.
     """
-    stored = _stored([], [], [], []) if stored is None else stored
-    heads, tails = (snapshot.nodes_at(stored[end].to_numpy()) for end in ENDS)
-    stored = stored.assign(head=heads, tail=tails)[(heads >= 0) & (tails >= 0) & (touching[heads] | touching[tails])]
-    doubled = stored.duplicated(ENDS, keep=False)  # Merging two nodes leaves these. They go, and one comes back.
-    both = wanted.merge(stored[~doubled], "outer", ["head", "tail"])
-    put = both[both["confidence"].notna() & (both["confidence"] != both["old_confidence"])]
-    remove = pd.concat([both[both["confidence"].isna()], stored[doubled].drop_duplicates(ENDS)])
+    put, remove = wanted.assign(old_confidence=np.nan, old_run=None), wanted[:0]
+    if stored is not None:
+        heads, tails = (snapshot.nodes_at(stored[end].to_numpy()) for end in ENDS)
+        in_scope = (heads >= 0) & (tails >= 0) & (touching[heads] | touching[tails])
+        stored = stored.assign(head=heads, tail=tails)[in_scope]
+        doubled = stored.duplicated(ENDS, keep=False)  # Merging two nodes leaves these. They go, and one comes back.
+        both = wanted.merge(stored[~doubled], "outer", ["head", "tail"])
+        put = both[both["confidence"].notna() & (both["confidence"] != both["old_confidence"])]
+        remove = pd.concat([both[both["confidence"].isna()], stored[doubled].drop_duplicates(ENDS)])
 
     def located(edges: pd.DataFrame) -> pd.DataFrame:
-        nodes = edges[["head", "tail"]].to_numpy(np.int64)
-        columns = dict(zip(ENDS + CHECKS, [*snapshot.ids[nodes].T, *snapshot.checks[nodes].T], strict=True))
-        return edges.assign(**columns).drop(columns=["head", "tail"]).sort_values(ENDS)
+        nodes = np.stack([edges["head"], edges["tail"]]).astype(np.int64)
+        columns = dict(zip(ENDS + CHECKS, [*snapshot.ids[nodes], *snapshot.checks[nodes]], strict=True))
+        columns |= {
+            name: edges[name].to_numpy() for name in ("confidence", "old_confidence", "old_run") if name in edges
+        }
+        return pd.DataFrame(columns).take(np.lexsort(snapshot.ids[nodes[::-1]]))
 
     return Difference(name, once_per_pair, located(put), located(remove))
 
@@ -111,57 +113,87 @@ class Writer:
 
     def apply(self, differences: Sequence[Difference], progress: Progress = silent) -> Applied:
         total, done = sum(len(each.put) + len(each.remove) for each in differences), 0
-        removals = [(each, rows) for each in differences for rows in _slices(each.remove)]
-        additions = [(each, rows) for each in differences for rows in _slices(each.put)]
-        # While one batch writes, the next checks its nodes. They take turns to write, or they would deadlock.
+        removals, additions = (
+            _batches((each, getattr(each, rows)) for each in differences) for rows in ("remove", "put")
+        )
+        # While one batch writes, the next makes its checks. They take turns to write, or they would deadlock.
         with ThreadPoolExecutor(2) as pool:
-            for step, work in ((self._remove, removals), (self._put, additions)):
-                for size in pool.map(step, *zip(*work, strict=True)) if work else ():
-                    progress("Writing predictions", (done := done + size) / total)
+            for step, batches in ((self._remove, removals), (self._put, additions)):
+                for batch, _ in zip(batches, pool.map(step, batches), strict=True):
+                    done += sum(len(rows) for _, rows in batch)
+                    progress("Writing predictions", done / total)
         return self.applied
 
-    def _remove(self, change: Difference, rows: pd.DataFrame) -> int:
-        def work(transaction: Transaction) -> int:
-            self._note(transaction, change, rows)
-            statement = f"{MATCH_ENDS} MATCH (a)-{pattern(change.type)}->(b) DELETE r RETURN count(r)"
-            return transaction.value(statement, rows=rows[ENDS].to_numpy().tolist())
+    def _remove(self, batch: list[Piece]) -> None:
+        def work(transaction: Transaction) -> list[int]:
+            self._note(transaction, batch)
+            return [
+                transaction.value(
+                    f"{MATCH_ENDS} MATCH (a)-{pattern(change.type)}->(b) DELETE r RETURN count(r)",
+                    rows=rows[ENDS].to_numpy().tolist(),
+                )
+                for change, rows in batch
+            ]
 
         with self._turn:
-            _add(self.applied.removed, change.type, self._database.write(work))
-        return len(rows)
+            for (change, _), count in zip(batch, self._database.write(work), strict=True):
+                self.applied.removed[change.type] += count
 
-    def _put(self, change: Difference, rows: pd.DataFrame) -> int:
-        statement = (
-            f"{MATCH_ENDS} AND NOT (a)-[:{quote(change.type)}]-{'' if change.once_per_pair else '>'}(b) "
-            f"MERGE (a)-{pattern(change.type)}->(b) "
-            "SET r += {confidence: row[2], run: coalesce(row[3], $run)} RETURN count(r)"
-        )
+    def _put(self, batch: list[Piece]) -> None:
+        ids, checks = (np.concatenate([rows[names].to_numpy() for _, rows in batch]) for names in (ENDS, CHECKS))
+        bounds = np.cumsum([len(rows) for _, rows in batch])[:-1]
 
-        def work(transaction: Transaction) -> int:
-            same = unchanged(transaction, self._reading, rows[ENDS].to_numpy(), rows[CHECKS].to_numpy())
-            sure = rows[same.all(axis=1)]
-            values = list(
-                zip(*(sure[name].tolist() for name in (*ENDS, "confidence", "run") if name in sure), strict=True)
-            )
+        def work(transaction: Transaction) -> list[int]:
+            same = np.split(unchanged(transaction, self._reading, ids, checks).all(axis=1), bounds)
+            sure = [
+                (change, _not_stored(transaction, change, rows[marks]))
+                for (change, rows), marks in zip(batch, same, strict=True)
+            ]
             turn.close()  # A retried transaction holds the turn already.
             turn.enter_context(self._turn)
-            self._note(transaction, change, sure)
-            return transaction.value(statement, rows=values, run=self._run)
+            self._note(transaction, sure)
+            return [self._merge(transaction, *piece) for piece in sure]
 
         with ExitStack() as turn:
-            written = self._database.write(work)
-            _add(self.applied.written, change.type, written)
-            _add(self.applied.skipped, change.type, max(len(rows) - written, 0))
-        return len(rows)
+            for (change, rows), count in zip(batch, self._database.write(work), strict=True):
+                self.applied.written[change.type] += count
+                self.applied.skipped[change.type] += max(len(rows) - count, 0)
 
-    def _note(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> None:
+    def _merge(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> int:
+        columns = [rows[name].tolist() for name in (*ENDS, "confidence", "run") if name in rows]
+        return transaction.value(
+            f"{MATCH_ENDS} MERGE (a)-{pattern(change.type)}->(b) "
+            "SET r += {confidence: row[2], run: coalesce(row[3], $run)} RETURN count(r)",
+            rows=list(zip(*columns, strict=True)),
+            run=self._run,
+        )
+
+    def _note(self, transaction: Transaction, batch: list[Piece]) -> None:
         if self._record:
-            self._record(transaction, change, rows)
+            self._record(transaction, batch)
 
 
-def _slices(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    return [rows.iloc[start : start + BATCH] for start in range(0, len(rows), BATCH)]
+def _not_stored(transaction: Transaction, change: Difference, rows: pd.DataFrame) -> pd.DataFrame:
+    """Drop the edges that the user has added since the pull."""
+    stored = transaction.value(
+        "UNWIND range(0, size($sources) - 1) AS i MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
+        f"WITH i, EXISTS {{ (a)-[:{quote(change.type)}]-{'' if change.once_per_pair else '>'}(b) }} AS stored "
+        "RETURN collect(CASE WHEN stored THEN i END)",
+        sources=rows["source"].tolist(),
+        targets=rows["target"].tolist(),
+    )
+    return rows.drop(rows.index[stored]) if stored else rows
 
 
-def _add(counts: dict[str, int], name: str, count: int) -> None:
-    counts[name] = counts.get(name, 0) + count
+def _batches(pieces: Iterable[Piece]) -> list[list[Piece]]:
+    """Small types share a transaction, so that their common nodes are checked and committed once."""
+    batches: list[list[Piece]] = []
+    room = 0
+    for change, rows in pieces:
+        while len(rows):
+            if not room:
+                batches.append([])
+                room = BATCH
+            batches[-1].append((change, rows.iloc[:room]))
+            rows, room = rows.iloc[room:], max(room - len(rows), 0)
+    return batches

@@ -13,7 +13,7 @@ import pandas as pd
 from kg_neo4j.errors import DatabaseError
 from kg_neo4j.store.database import Database, Transaction
 from kg_neo4j.store.nodes import Reading
-from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, pattern
+from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, Piece, pattern
 
 FORMAT = 1
 UNDO_DEPTH = 10
@@ -99,22 +99,23 @@ class Run:
             return cls(database, id, Reading(**json.loads(reading)))
         return None
 
-    def record(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> None:
-        """Keep what `rows` replace. New edges need no list: they carry the run's id."""
-        if rows.empty:
-            return
-        old = rows[rows["old_run"].notna()]
-        transaction.rows(
-            "CREATE (:KgNeo4jChange {run: $run, type: $type, oncePerPair: $once, ids: $ids, checks: $checks, "
-            "confidences: $confidences, runs: $runs})",
-            run=self.id,
-            type=change.type,
-            once=change.once_per_pair,
-            ids=old[ENDS].to_numpy().ravel().tolist(),
-            checks=old[CHECKS].to_numpy().ravel().view(np.int64).tolist(),
-            confidences=old["old_confidence"].tolist(),
-            runs=old["old_run"].tolist(),
-        )
+    def record(self, transaction: Transaction, batch: list[Piece]) -> None:
+        """Keep what `batch` replaces. New edges need no list: they carry the run's id."""
+        changes = [
+            {
+                "run": self.id,
+                "type": change.type,
+                "oncePerPair": change.once_per_pair,
+                "ids": old[ENDS].to_numpy().ravel().tolist(),
+                "checks": old[CHECKS].to_numpy().ravel().view(np.int64).tolist(),
+                "confidences": old["old_confidence"].tolist(),
+                "runs": old["old_run"].tolist(),
+            }
+            for change, rows in batch
+            if len(rows)
+            for old in [rows[rows["old_run"].notna()]]
+        ]
+        transaction.rows("UNWIND $changes AS change CREATE (c:KgNeo4jChange) SET c = change", changes=changes)
 
     def reversed_changes(self) -> Iterator[Difference]:
         """Differences that put back what this run replaced."""
@@ -136,7 +137,7 @@ class Run:
                 "SET r += $counts, r.status = $status, r.finished = datetime.realtime(), r.summary = $summary",
                 id=self.id,
                 status=status,
-                counts={name: sum(counts.values()) for name, counts in asdict(applied).items()},
+                counts={name: counts.total() for name, counts in vars(applied).items()},
                 summary=json.dumps(summary),
             )
             transaction.rows(
