@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from kg_neo4j.cli import complete, data, db, demo
+from kg_neo4j.cli import complete, data, db, demo, learn, measure
 from kg_neo4j.cli.config import read_defaults
 from kg_neo4j.errors import InputError, KgError
 
@@ -53,5 +53,15 @@ def main(context: click.Context, config: Path | None) -> None:
     context.default_map = read_defaults(config, main)
 
 
-for command in (demo.demo, db.db, data.load, complete.complete, data.undo):
+for command in (
+    demo.demo,
+    db.db,
+    data.load,
+    measure.inspect,
+    complete.complete,
+    learn.train,
+    learn.predict,
+    measure.evaluate,
+    data.undo,
+):
     main.add_command(command)

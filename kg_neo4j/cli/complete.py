@@ -8,7 +8,7 @@ import click
 
 import kg_neo4j
 from kg_neo4j.cli import options
-from kg_neo4j.cli.screen import Bars, interactive, print_edges, print_json, print_table, progress_bars
+from kg_neo4j.cli.screen import Bars, interactive, print_edges, print_json, print_table, progress_bars, records
 from kg_neo4j.errors import InputError, require_known
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ EXAMPLES_A_TYPE = 3
 )
 @options.narrowing
 @options.reading
+@options.model
 @options.training
 @options.saving
 @options.yes
@@ -46,7 +47,7 @@ def complete(output: Path | None, env_file: Path | None, as_json: bool, **settin
     if output:
         kg_neo4j.write_csv(result.predictions, output)
     if as_json:
-        print_json(result.to_json())
+        print_json(result_json(result))
         return
     if len(result.predictions):
         print_edges(
@@ -55,6 +56,15 @@ def complete(output: Path | None, env_file: Path | None, as_json: bool, **settin
     print_summary(result)
     if output:
         click.echo(f"Saved {len(result.predictions):,} predictions in {output}.")
+
+
+def result_json(result: "Result") -> dict[str, Any]:
+    return vars(result) | {
+        "predictions": len(result.predictions),
+        "types": records(result.types.reset_index()),
+        "runners_up": records(result.runners_up),
+        "model_dir": str(result.model_dir),
+    }
 
 
 def print_summary(result: "Result") -> None:

@@ -6,8 +6,8 @@ import click
 
 import kg_neo4j
 from kg_neo4j.cli import options
-from kg_neo4j.cli.complete import print_summary
-from kg_neo4j.cli.screen import print_edges, print_json, progress_bars
+from kg_neo4j.cli.complete import print_summary, result_json
+from kg_neo4j.cli.screen import print_edges, print_json, progress_bars, records
 
 NEXT = """
 Try this in any Cypher client, with the address and password from `kg-neo4j db env{where}`:
@@ -28,8 +28,6 @@ def demo(clear: bool, mirror: str | None, as_json: bool) -> None:
 
     Uses a local Neo4j of its own, whatever NEO4J_URI says.
     """
-    from kg_neo4j.job.complete import records
-
     with progress_bars() as progress:
         if clear:
             server, shown = kg_neo4j.clear_demo(mirror=mirror, progress=progress), None
@@ -43,7 +41,8 @@ def demo(clear: bool, mirror: str | None, as_json: bool) -> None:
     edges, found = shown.predictions, int(shown.predictions["was_hidden"].sum())
     if as_json:
         print_json(
-            shown.result.to_json() | {"server": status, "hidden": shown.hidden, "found": found, "edges": records(edges)}
+            result_json(shown.result)
+            | {"server": status, "hidden": shown.hidden, "found": found, "edges": records(edges)}
         )
         return
     click.echo(

@@ -20,6 +20,13 @@ def together(*options: Decorator) -> Decorator:
     return apply
 
 
+def _norm(context: click.Context, option: click.Parameter, value: str | None) -> int:
+    return int(value[-1]) if value else 2
+
+
+MODEL_HELP = "auto (the default), or one embedding alone: transe, transh, transr, distmult, complex, rotate."
+
+model = click.option("--model", default="auto", metavar="NAME", help=MODEL_HELP)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value instead of tables.")
 env_file = click.option("--env-file", type=FILE, help="A file of NEO4J_... settings, such as the one from Aura.")
 mirror = click.option("--mirror", metavar="URL", envvar="KG_NEO4J_MIRROR", help="Maven mirror to download Neo4j from.")
@@ -37,7 +44,17 @@ narrowing = together(
 training = together(
     click.option("--seed", default=0, show_default=True, help="The same seed and graph give the same result."),
     click.option("--time-budget", type=float, metavar="SECONDS", help="Bound the time spent on fitting."),
+    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="auto takes a GPU."),
+    click.option("--dim", type=int, help="Numbers a node. This and those below are chosen from the graph if unset."),
     click.option("--epochs", type=float, help="Passes over the edges, at most."),
+    click.option("--learning-rate", type=float, help="Adagrad's step size."),
+    click.option("--regularisation", "--regularization", type=float, help="Weight of the cubic penalty."),
+    click.option("--negatives", type=int, help="Random nodes that each edge is contrasted with."),
+    click.option(
+        "--norm", type=click.Choice(["l1", "l2", "1", "2"], False), callback=_norm, help="For distance models."
+    ),
+    click.option("--loss", type=click.Choice(["softmax", "margin"]), default="softmax", help="margin is TransE's own."),
+    click.option("--inverses/--no-inverses", default=None, help="A separate embedding for each type's reverse."),
 )
 saving = together(
     click.option("--retrain", is_flag=True, help="Ignore the saved model."),

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -22,32 +22,35 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def plain(value: Any) -> str:
-    """A cell's text: counts with commas, shares to two places, nothing for a missing value."""
+def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
+    """Rows as JSON has them, with null for NaN."""
+    return json.loads(frame.to_json(orient="records", double_precision=6))
+
+
+def plain(value: Any, digits: int = 2) -> str:
+    """A cell's text: counts with commas, shares to `digits` places, nothing for a missing value."""
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.2f}"
+        return "" if math.isnan(value) else f"{value:,.{digits if value < 10 else 1}f}"
     if isinstance(value, int):
         return f"{value:,}"
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))
 
 
-def print_table(
-    frame: "pd.DataFrame", headings: Mapping[str, str], *, right: Iterable[str] = (), err: bool = False
-) -> None:
-    """The columns named in `headings`. Numbers, and the columns in `right`, are aligned to the right."""
+def print_table(frame: "pd.DataFrame", headings: Mapping[str, str], *, digits: int = 2, err: bool = False) -> None:
+    """The columns named in `headings`."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    numbers = {*frame.select_dtypes("number"), *right}
+    numbers = set(frame.select_dtypes("number"))
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, heading in headings.items():
         table.add_column(
             Text(heading), justify="right" if name in numbers else "left", no_wrap=name in numbers, overflow="fold"
         )
     for row in frame[list(headings)].itertuples(index=False):
-        table.add_row(*(Text(plain(value)) for value in row))
+        table.add_row(*(Text(plain(value, digits)) for value in row))
     console = Console(stderr=err)
     if not console.is_terminal:
         console.width = 200

@@ -17,7 +17,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from kg_neo4j.completion.adam import Adam
-from kg_neo4j.completion.holdout import ASSUMED_MISSING, Holdout
+from kg_neo4j.completion.holdout import Holdout
+from kg_neo4j.graph.folds import ASSUMED_MISSING
 from kg_neo4j.learn.embedding import by_relation
 
 PER_STORED = ASSUMED_MISSING / (1 - ASSUMED_MISSING)

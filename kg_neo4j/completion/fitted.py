@@ -36,3 +36,5 @@ class Fitted:
     quality: pd.DataFrame
     """By type: `held_out` edges, `held_out_found` (their share among as many best candidates as should be true),
     `assumed_missing` (share of the true edges) and `once_per_pair`."""
+    pinned: bool = False
+    """Fitted by `train`, so that later steps use it without repeating its settings."""

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kg_neo4j.graph.folds import positions
+from kg_neo4j.graph.folds import positions, together
 from kg_neo4j.graph.schema import Schema
 
-ASSUMED_MISSING = 0.1
-"""The share of the true graph that is taken to be missing, unless a type's held-out edges show that it is less."""
 SHARE_RANGE = (0.03, 0.1)
 ENOUGH_OF_A_TYPE = 5_000
 ENOUGH_IN_ALL = 10_000
@@ -28,9 +26,7 @@ class Holdout:
 def hold_out(schema: Schema, seed: int) -> Holdout:
     graph = schema.graph
     share = np.clip(ENOUGH_OF_A_TYPE / graph.counts, *SHARE_RANGE)
-    # An edge that is missing alone leaves its twin behind. Where few edges lack a twin, few are missing alone, and
-    # the rest are missing with their twins. Held-out edges have to look the same.
-    together = np.clip(1 - (1 - schema.twinned) / ASSUMED_MISSING, 0, 1)
-    fold = (positions(graph, seed, together) / share[graph.triples[:, 1]]).astype(int)
+    paired = together(schema.twinned)
+    fold = (positions(graph, seed, paired) / share[graph.triples[:, 1]]).astype(int)
     count = int(np.clip(round(ENOUGH_IN_ALL / (share @ graph.counts)), 1, MOST_FOLDS))
-    return Holdout(share, together, [fold == number for number in range(count)])
+    return Holdout(share, paired, [fold == number for number in range(count)])

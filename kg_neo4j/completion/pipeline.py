@@ -25,7 +25,8 @@ from kg_neo4j.graph.hashing import mix
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn.device import choose_device
 from kg_neo4j.learn.embedding import Embedding
-from kg_neo4j.learn.recipe import choose
+from kg_neo4j.learn.ranking import held_out_quality
+from kg_neo4j.learn.recipe import BRIEF_EPOCHS, choose
 from kg_neo4j.learn.trainer import Trainer
 from kg_neo4j.progress import Budget, Progress, part, silent
 from kg_neo4j.settings import Training
@@ -84,7 +85,7 @@ class Completion:
         self._calibrate(
             holdout, [_Facts.merge(self._schema, *fold, each) for fold, each in zip(folds, by_fold, strict=True)]
         )
-        epochs = self._recipe.epochs * CATCH_UP
+        epochs = trainer.steps * self._recipe.batch / (2 * len(graph.triples)) * CATCH_UP
         self._embedding = trainer.train(graph, budget.share(0.9), progress, epochs=epochs, pace=0.5)
 
     def _stage(self, graph: Graph, embedding: Embedding) -> Stage:
@@ -103,7 +104,10 @@ class Completion:
             progress = part(self._progress, LEARNING, number / len(holdout.folds), (number + 1) / len(holdout.folds))
             rest = graph.with_triples(graph.triples[~held])
             trainer = Trainer(graph, self._recipe, self._training.seed, self._device)
-            stage = self._stage(rest, trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7)))
+            quality = held_out_quality(rest, graph.triples[held]) if self._recipe.epochs > BRIEF_EPOCHS else None
+            stage = self._stage(
+                rest, trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
+            )
             candidates = retrieve(stage, part(progress, LEARNING, 0.7, 0.85))
             folds.append((candidates.triples, self._schema.has_twin(candidates.triples, rest)))
             rows.append(features.describe(stage, candidates, part(progress, LEARNING, 0.85, 1)))

@@ -1,5 +1,6 @@
 """Ask every slot that could miss an edge for its likeliest answers: by embedding, and by rules."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 
 from kg_neo4j.evidence import paths
 from kg_neo4j.graph.adjacency import Adjacency, as_triples
-from kg_neo4j.graph.arrays import distinct
+from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.kernels import cut, in_parallel
@@ -16,6 +17,8 @@ from kg_neo4j.learn.ranking import known_answers
 from kg_neo4j.progress import Progress, part
 
 STAGE = "Finding candidates"
+WIDTHS = (4, 2)
+"""The fewest candidates that a slot gets from the embedding, and from the rules."""
 USUAL_SHARE = 0.25
 """A node with no edge of a relation is asked for one if at least this share of its kind has one."""
 
@@ -44,16 +47,25 @@ class Candidates:
 
 
 def retrieve(stage: Stage, progress: Progress) -> Candidates:
+    """The candidates of the whole graph."""
+    linked = np.flatnonzero(stage.adjacency.degrees)
+    questions = ((relation, *_ends(stage, relation, linked)) for relation in range(stage.adjacency.n_relations))
+    return answer(stage, questions, WIDTHS, progress)
+
+
+def answer(
+    stage: Stage, questions: Iterable[tuple[int, np.ndarray, np.ndarray]], widths: tuple[int, int], progress: Progress
+) -> Candidates:
+    """The candidates for each (relation, nodes to ask, nodes that may answer). Fuller slots get above `widths`."""
     graph, adjacency = stage.graph, stage.adjacency
     found, slots, features = [], [], []
-    linked = np.flatnonzero(adjacency.degrees)
     share = 0.7 if stage.rules else 1
-    for relation in range(adjacency.n_relations):
-        nodes, pool = _ends(stage, relation, linked)
+    for relation, nodes, pool in questions:
         if len(nodes) and len(pool):
-            rows, others, summary = _by_embedding(stage, relation, nodes, pool)
+            nodes = nodes[np.argsort(adjacency.filled(nodes, relation), kind="stable")]  # So that a block wants alike.
+            rows, others, summary = _by_embedding(stage, relation, nodes, pool, widths[0])
             found.append(as_triples(nodes[rows], np.full(len(rows), relation), others))
-            slots.append(nodes * adjacency.n_relations + relation)
+            slots.append(nodes.astype(np.int64) * adjacency.n_relations + relation)
             features.append(summary)
         progress(STAGE, share * (relation + 1) / adjacency.n_relations)
     if not slots:
@@ -61,7 +73,9 @@ def retrieve(stage: Stage, progress: Progress) -> Candidates:
     order = np.argsort(np.concatenate(slots))
     keys, slot_features = np.concatenate(slots)[order], np.concatenate(features)[order]
     if stage.rules:
-        suggested, slot_features[:, 4:] = _by_rules(stage, stage.rules, keys, part(progress, STAGE, share, 1))
+        suggested, slot_features[:, 4:] = _by_rules(
+            stage, stage.rules, keys, widths[1], part(progress, STAGE, share, 1)
+        )
         found.append(suggested)
     triples = np.concatenate(found)
     # Where a type is stored once for each pair, the pair's chance is the sum of its two directions'.
@@ -71,7 +85,7 @@ def retrieve(stage: Stage, progress: Progress) -> Candidates:
 
 
 def _ends(stage: Stage, relation: int, linked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes to ask, fewest stored answers first, and the nodes that may answer."""
+    """The nodes to ask, and the nodes that may answer."""
     kind, adjacency, schema = stage.graph.kind, stage.adjacency, stage.schema
     nodes, pool = (linked[np.isin(kind[linked], kinds)] for kinds in schema.kind_pairs(relation))
     filled = adjacency.filled(nodes, relation)
@@ -79,16 +93,16 @@ def _ends(stage: Stage, relation: int, linked: np.ndarray) -> tuple[np.ndarray, 
     asked = usual & (filled == 0) if schema.single[relation] else usual | (filled > 0)
     if schema.single[relation ^ 1]:
         pool = pool[adjacency.filled(pool, relation ^ 1) == 0]
-    return nodes[asked][np.argsort(filled[asked], kind="stable")], pool
+    return nodes[asked], pool
 
 
 def _by_embedding(
-    stage: Stage, relation: int, nodes: np.ndarray, pool: np.ndarray
+    stage: Stage, relation: int, nodes: np.ndarray, pool: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best new answers as (row in `nodes`, node), and each slot's features. A fuller slot gets more answers."""
+    """The best new answers as (row in `nodes`, node), and each slot's features."""
     adjacency, schema, kind, device = stage.adjacency, stage.schema, stage.graph.kind, stage.embedding.device
     filled = adjacency.filled(nodes, relation)
-    wanted = np.minimum(4 + filled * 2 // 5, len(pool))
+    wanted = np.minimum(width + filled * 2 // 5, len(pool))
     column = np.full(stage.graph.n_nodes, -1)
     column[pool] = np.arange(len(pool))
     barred = _barred_kinds(schema, relation)
@@ -135,13 +149,15 @@ def _barred_kinds(schema: Schema, relation: int) -> tuple[np.ndarray, np.ndarray
     table = np.ones((len(sources), len(targets)), bool)
     table[rows, columns] = False
     every = np.arange(len(schema.graph.kinds))
-    return table, np.searchsorted(sources, every), np.searchsorted(targets, every)
+    return np.pad(table, (0, 1), constant_values=True), find(sources, every), find(targets, every)
 
 
-def _by_rules(stage: Stage, rules: paths.Rules, slots: np.ndarray, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+def _by_rules(
+    stage: Stage, rules: paths.Rules, slots: np.ndarray, width: int, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
     """The edges that the rules favour most, and each slot's last two features."""
     nodes, relations = (each.astype(np.int32) for each in np.divmod(slots, stage.adjacency.n_relations))
-    wanted = 2 + stage.adjacency.filled(nodes, relations) // 7
+    wanted = width + stage.adjacency.filled(nodes, relations) // 7
     starts = np.append(0, np.cumsum(wanted))
     found, strongest = np.full(starts[-1], -1, np.int32), np.zeros((len(slots), 2), np.float32)
 

@@ -63,6 +63,7 @@ def save(fitted: Fitted, folder: Path) -> None:
         "kinds": graph.kinds,
         "training": asdict(fitted.training),
         "recipe": asdict(fitted.recipe),
+        "pinned": fitted.pinned,
         "features": fitted.features,
         "quality": fitted.quality.to_dict("list"),
     }
@@ -131,6 +132,7 @@ def _assemble(manifest: dict[str, Any], arrays: dict[str, torch.Tensor]) -> Fitt
         Calibration(**group("calibration", Calibration)),
         Predictions(**group("predictions", Predictions)),
         pd.DataFrame(manifest["quality"], pd.Index(graph.types, name="type")),
+        manifest["pinned"],
     )
 
 

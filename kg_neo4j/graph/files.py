@@ -41,11 +41,14 @@ class Tables:
 
     def graph(self) -> tuple[Graph, pd.Index]:
         """These tables as a graph, with the `id` of each of its nodes."""
-        ids = pd.Index(self.nodes["id"])
-        types, names = pd.factorize(self.edges["type"], sort=True)
-        triples = np.stack([ids.get_indexer(self.edges["source"]), types, ids.get_indexer(self.edges["target"])], 1)
-        graph, numbers = Graph.build(triples, list(names), hash_texts(ids), list(self.nodes["labels"]))
+        ids, types = pd.Index(self.nodes["id"]), sorted(self.edges["type"].unique())
+        graph, numbers = Graph.build(self.triples(ids, types), types, hash_texts(ids), list(self.nodes["labels"]))
         return graph, ids[np.argsort(numbers)]
+
+    def triples(self, ids: pd.Index, types: Sequence[str]) -> np.ndarray:
+        """The edges, row for row, as positions in `ids` and `types`."""
+        indexes = {"source": ids, "type": pd.Index(types), "target": ids}
+        return np.stack([index.get_indexer(self.edges[name]) for name, index in indexes.items()], 1).astype(np.int32)
 
 
 def read_graph(nodes_file: Path, edges_file: Path) -> Tables:

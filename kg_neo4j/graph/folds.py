@@ -5,20 +5,32 @@ import numpy as np
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import hash_texts, uniform
 
+ASSUMED_MISSING = 0.1
+"""The share of the true graph that is taken to be missing, unless a type's held-out edges show that it is less."""
 
-def positions(graph: Graph, seed: int, together: np.ndarray | None = None) -> np.ndarray:
+
+def together(twinned: np.ndarray) -> np.ndarray:
+    """For each type, the share of held-out edges to take with their twins, so that they look like the missing ones.
+
+    An edge that is missing alone leaves its twin behind. Where few edges lack a twin, few are missing alone, and the
+    rest are missing in pairs.
+    """
+    return np.clip(1 - (1 - twinned) / ASSUMED_MISSING, 0, 1)
+
+
+def positions(graph: Graph, seed: int, paired: np.ndarray | None = None) -> np.ndarray:
     """A number in [0, 1) for each edge. A fold is the edges whose numbers fall in some range.
 
-    `together` is, for each type, the share of its edges whose number comes from their two nodes alone. Such an edge
+    `paired` is, for each type, the share of its edges whose number comes from their two nodes alone. Such an edge
     is held out with its twin: the same fact stored in the other direction, or under another type.
     """
     heads, types, tails = graph.triples.T
     a, b = graph.identity[heads], graph.identity[tails]
     own = uniform(seed, a, hash_texts(graph.types)[types], b)
-    if together is None or not together.any():
+    if paired is None or not paired.any():
         return own
     low, high = np.minimum(a, b), np.maximum(a, b)
-    return np.where(uniform(seed, low, high, 0) < together[types], uniform(seed, low, high, 1), own)
+    return np.where(uniform(seed, low, high, 0) < paired[types], uniform(seed, low, high, 1), own)
 
 
 def hide(graph: Graph, share: float, seed: int, *, pairs: bool = False) -> tuple[Graph, np.ndarray]:

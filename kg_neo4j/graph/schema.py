@@ -13,20 +13,36 @@ MIN_SLOTS_TO_BE_SINGLE = 20
 OVERLAP_SAMPLE = 2_000
 
 
+class PairIndex:
+    """Finds the relations that join two different nodes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._n_nodes, self._n_relations = graph.n_nodes, 2 * graph.n_types
+        nodes, relations, others = both_ways(graph.triples[graph.triples[:, 0] != graph.triples[:, 2]]).T
+        self._keys = np.sort(self._pairs(nodes, others) + relations)
+
+    def _pairs(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return (nodes.astype(np.int64) * self._n_nodes + others) * self._n_relations
+
+    def between(self, nodes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each edge from one of `nodes` to the one of `others` beside it: their position, and its relation."""
+        pairs = self._pairs(nodes, others)
+        owners, places = spans(
+            np.searchsorted(self._keys, pairs), np.searchsorted(self._keys, pairs + self._n_relations)
+        )
+        return owners, self._keys[places] % self._n_relations
+
+
 def overlaps(graph: Graph) -> np.ndarray:
     """For each type and relation, the share of the type's edges whose two nodes that relation joins too.
 
     Self-loops do not count. Each type is measured on up to about `OVERLAP_SAMPLE` of its edges.
     """
-    triples = graph.triples[graph.triples[:, 0] != graph.triples[:, 2]]
-    n_relations = 2 * graph.n_types
-    edges = both_ways(triples).astype(np.int64)
-    keys = np.sort((edges[:, 0] * graph.n_nodes + edges[:, 2]) * n_relations + edges[:, 1])
+    triples, n_relations = graph.triples[graph.triples[:, 0] != graph.triples[:, 2]], 2 * graph.n_types
     chosen = np.random.default_rng(0).random(len(triples)) * graph.counts[triples[:, 1]] < OVERLAP_SAMPLE
     heads, types, tails = triples[chosen].astype(np.int64).T
-    pairs = (heads * graph.n_nodes + tails) * n_relations
-    owners, places = spans(np.searchsorted(keys, pairs), np.searchsorted(keys, pairs + n_relations))
-    cells = types[owners] * n_relations + keys[places] % n_relations
+    owners, relations = PairIndex(graph).between(heads, tails)
+    cells = types[owners] * n_relations + relations
     counts = np.bincount(cells, minlength=graph.n_types * n_relations).reshape(graph.n_types, n_relations)
     return (counts / np.maximum(np.bincount(types, minlength=graph.n_types), 1)[:, None]).astype(np.float32)
 

@@ -4,19 +4,18 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from kg_neo4j.errors import KgError, require_known
+from kg_neo4j.errors import KgError
 from kg_neo4j.job.consent import Ask, Proposal, is_open, require_answerable, settle
-from kg_neo4j.job.model import Stopwatch, model_folder, obtain
+from kg_neo4j.job.model import Stopwatch, model_folder, obtain, read
 from kg_neo4j.job.selection import Selection, named
 from kg_neo4j.progress import Progress
 from kg_neo4j.settings import Options
 from kg_neo4j.store.database import Database
 from kg_neo4j.store.predictions import Applied, Difference, Writer, difference, predicted_types, read_predictions
-from kg_neo4j.store.pull import Snapshot, pull
+from kg_neo4j.store.pull import Snapshot
 from kg_neo4j.store.records import Consent, Run, check_writable, read_consent, write_consent
 
 RUNNERS_UP = 5
@@ -43,31 +42,14 @@ class Result:
     model_dir: Path
     trained: bool
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "predictions": len(self.predictions),
-            "types": records(self.types.reset_index()),
-            "runners_up": records(self.runners_up),
-            "model_dir": str(self.model_dir),
-        }
-
-
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows as JSON has them, with null for NaN."""
-    return json.loads(frame.to_json(orient="records", double_precision=6))
-
 
 def complete(database: Database, options: Options, ask: Ask | None, progress: Progress) -> Result:
     watch, consent = Stopwatch(), None
     if not options.dry_run:
         check_writable(database)
         consent = read_consent(database)
-    with watch.timing("pull"):
-        snapshot = pull(database, options.exclude_types, options.exclude_labels, progress)
+    snapshot = read(database, options, watch, progress)
     graph = snapshot.graph
-    require_known("relationship type", options.types, graph.types)
-    require_known("label", options.labels, {label for kind in graph.kinds for label in kind})
     types = sorted(set(options.types or graph.types))
     if not options.dry_run:
         require_answerable(consent, options, ask)
@@ -154,7 +136,7 @@ def _write(
     summary = {
         "nodes": snapshot.graph.n_nodes,
         "edges": len(snapshot.graph.triples),
-        "types": records(table.reset_index()),
+        "types": json.loads(table.reset_index().to_json(orient="records")),
     }
     run = Run.begin(database, snapshot.reading, settings)
     writer = Writer(database, snapshot.reading, run.id, run.record)

@@ -78,27 +78,30 @@ class Selection:
         return f"best confidence {row.best_confidence:.3g} is below {self.options.min_confidence:g}"
 
 
-def named(database: Database, snapshot: Snapshot, edges: pd.DataFrame) -> pd.DataFrame:
-    """`edges` with their ends' keys, names, labels and element ids. One whose end has changed is left out."""
-    graph, nodes = snapshot.graph, distinct(edges[["head", "tail"]].to_numpy().ravel())
+def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.DataFrame:
+    """The `key`, `name`, `labels` and `element_id` of those of `nodes` that have not changed, indexed by node."""
     names = pd.concat(
         database.read(
             partial(read_names, reading=snapshot.reading, ids=snapshot.ids[some], checks=snapshot.checks[some])
         )
         for some in np.split(nodes, range(BATCH, len(nodes), BATCH))
     )
-    edges = edges[np.isin(snapshot.ids[edges[["head", "tail"]].to_numpy()], names.index).all(axis=1)]
-    labels = np.array([";".join(kind) for kind in graph.kinds], object)
-    ends = {end: edges[column].to_numpy() for end, column in (("source", "head"), ("target", "tail"))}
-    found = {end: names.loc[snapshot.ids[each]] for end, each in ends.items()}
+    names.index = snapshot.nodes_at(names.index.to_numpy(np.int64))
+    labels = np.array([";".join(kind) for kind in snapshot.graph.kinds], object)
+    return names.assign(labels=labels[snapshot.graph.kind[names.index]])
+
+
+def named(database: Database, snapshot: Snapshot, edges: pd.DataFrame) -> pd.DataFrame:
+    """`edges` with their ends' names. One whose end has changed is left out."""
+    names = node_names(database, snapshot, distinct(edges[["head", "tail"]].to_numpy().ravel()))
+    edges = edges[edges["head"].isin(names.index) & edges["tail"].isin(names.index)]
+    ends = {"source": names.loc[edges["head"]], "target": names.loc[edges["tail"]]}
     return pd.DataFrame(
         {
-            "source": found["source"]["key"].to_numpy(),
-            "type": np.array(graph.types, object)[edges["type"]],
-            "target": found["target"]["key"].to_numpy(),
+            "source": ends["source"]["key"].to_numpy(),
+            "type": np.array(snapshot.graph.types, object)[edges["type"]],
+            "target": ends["target"]["key"].to_numpy(),
             "confidence": edges["confidence"].to_numpy(),
-            **{f"{end}_name": found[end]["name"].to_numpy() for end in ends},
-            **{f"{end}_labels": labels[graph.kind[each]] for end, each in ends.items()},
-            **{f"{end}_element_id": found[end]["element_id"].to_numpy() for end in ends},
         }
+        | {f"{end}_{name}": ends[end][name].to_numpy() for name in ("name", "labels", "element_id") for end in ends}
     )

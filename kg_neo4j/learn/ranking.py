@@ -1,6 +1,6 @@
 """Filtered ranks and their metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.errors import LearningError
-from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.arrays import spans
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.graph.arrays import distinct, spans
+from kg_neo4j.graph.graph import Graph
 from kg_neo4j.learn.embedding import by_relation
 
 HITS = (1, 3, 10)
+CHECKED_RANGE = (50, 1_500)
 
 
 class Scorer(Protocol):
@@ -48,3 +50,12 @@ def filtered_ranks(scorer: Scorer, edges: np.ndarray, known: Adjacency) -> np.nd
 def metrics(ranks: np.ndarray) -> dict[str, float]:
     hits = {f"hits_at_{k}": float(np.mean(ranks <= k)) for k in HITS}
     return {"mrr": float(np.mean(1 / ranks)), "mr": float(np.mean(ranks)), **hits}
+
+
+def held_out_quality(train: Graph, held: np.ndarray) -> Callable[[Scorer], float] | None:
+    """A quick MRR on some of the `held` edges, to stop training by. `None` if they are too few to tell."""
+    if len(held) < CHECKED_RANGE[0]:
+        return None
+    known = Adjacency.of(train.with_triples(train.unpack(distinct(np.append(train.keys, train.pack(*held.T))))))
+    questions = both_ways(np.random.default_rng(0).permutation(held)[: CHECKED_RANGE[1]])
+    return lambda scorer: metrics(filtered_ranks(scorer, questions, known))["mrr"]

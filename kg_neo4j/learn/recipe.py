@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kg_neo4j.errors import require_known
+from kg_neo4j.errors import InputError, require_known
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.models import MODELS, Model
 from kg_neo4j.settings import Training
 
 RETRIEVER = "complex"
+BRIEF_EPOCHS = 8
+"""The most that the retriever gets. Behind the ranker more gains little, and it is too short to stop early."""
+WORK_A_SECOND = 2e7
+"""Queries times numbers a node that two cores get through three times in a second."""
+DENSE = 20
+"""Edges a node. Sparser graphs need a larger penalty and larger steps."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +36,42 @@ class Recipe:
         return MODELS[self.model](self.dim, self.norm)
 
 
-def choose(graph: Graph, training: Training) -> Recipe:
+def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
+    """A model on its own, and `auto` if `thorough`, gets the size and time that its best ranking needs."""
+    require_known("model", [training.model], ["auto", *MODELS])
     name = RETRIEVER if training.model == "auto" else training.model
-    queries = 2 * len(graph.triples)
-    batch = int(np.clip(queries // 50, 64, 512))
+    model, queries, margin = MODELS[name], 2 * len(graph.triples), training.loss == "margin"
+    if training.norm != 2 and not model.distance:
+        raise InputError(f"{training.model} measures no distance. Drop --norm, or choose a model such as transe.")
+    if training.dim and (training.dim % model.parts or training.dim > 8 * model.usual_dim):
+        even = "an even" if model.parts == 2 else "a"
+        raise InputError(f"--dim is {training.dim}. For {name}, give {even} number up to {8 * model.usual_dim:,}.")
+
+    sparseness = float(np.clip(DENSE * graph.n_nodes / len(graph.triples), 1, 10)) ** (1 / 3)
+    if thorough or training.model != "auto":
+        size = 2 ** int(np.log2(np.clip(min(2 * queries**0.5, 1e9 / queries), 64, model.usual_dim)))
+        if training.norm == 1:  # No matrix product, so a step costs several times as much.
+            size = min(size, 128)
+        epochs, rate = np.clip(6e6 / queries, 3, 100), 0.14 * sparseness
+        if training.time_budget:  # A small model that sees every edge beats a large one that does not.
+            affordable = 2 ** int(np.log2(max(training.time_budget * WORK_A_SECOND / queries, 128)))
+            size, rate = min(size, affordable), min(0.3, rate * max(1, size / affordable) ** 0.5)
+        negatives, penalty = np.clip(graph.n_nodes // 64, 256, 1024), model.penalty * sparseness
+    else:
+        size, epochs, rate, negatives, penalty = 128, np.clip(2e6 / queries, 3, BRIEF_EPOCHS), 0.3, 256, 0.04
+    if margin:
+        negatives, penalty = 1, 0
+    elif model(2, training.norm).needs_groups:  # Each group of a batch has its own copy of the negatives.
+        negatives //= 2
     return Recipe(
         model=name,
-        dim=training.dim or 128,
+        dim=training.dim or size,
         norm=training.norm,
-        inverses=True,
+        inverses=not margin if training.inverses is None else training.inverses,
         loss=training.loss,
-        epochs=training.epochs or float(np.clip(2e6 / queries, 3, 8)),
-        batch=batch,
-        negatives=training.negatives or min(256, graph.n_nodes),
-        learning_rate=training.learning_rate or 0.3,
-        regularisation=0.04 if training.regularisation is None else training.regularisation,
+        epochs=training.epochs or float(epochs),
+        batch=int(np.clip(queries // 50, 64, 512)),
+        negatives=training.negatives or int(min(negatives, graph.n_nodes)),
+        learning_rate=training.learning_rate or rate,
+        regularisation=penalty if training.regularisation is None else training.regularisation,
     )

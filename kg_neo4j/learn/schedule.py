@@ -1,5 +1,6 @@
 """When training ends, and how its learning rate falls on the way."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from kg_neo4j.progress import Budget
@@ -17,20 +18,23 @@ class Schedule:
     `PATIENCE` checks, the fall begins at once, and takes a quarter of the time spent so far.
     """
 
-    def __init__(self, steps: int, budget: Budget, quality: Callable[[], float] | None = None) -> None:
+    def __init__(
+        self, steps: int, steps_an_epoch: float, budget: Budget, quality: Callable[[], float] | None = None
+    ) -> None:
         self._steps, self._budget, self._quality = steps, budget, quality
+        self._between_checks = math.ceil(max(steps_an_epoch, steps * (1 - WIND_DOWN) / CHECKS))
         self.done = 0.0
 
     def __iter__(self) -> Iterator[float]:
-        fall, end, best, failures, checks = 1 - WIND_DOWN, 1.0, -float("inf"), 0, 0
+        fall, end, best, failures = 1 - WIND_DOWN, 1.0, -math.inf, 0
         position, step = 0.0, 0
         while position < end:
             yield min(1, (end - position) / (end - fall))
             step += 1
             position = max(step / self._steps, self._budget.used)
             self.done = min(position / end, 1)
-            if self._quality and position < fall and int(position * CHECKS / fall) > checks:
-                checks, quality = int(position * CHECKS / fall), self._quality()
+            if self._quality and position < fall and step % self._between_checks == 0:
+                quality = self._quality()
                 best, failures = (quality, 0) if quality > best + LEAST_GAIN else (best, failures + 1)
                 if failures >= PATIENCE:
                     fall, end = position, position * 1.25

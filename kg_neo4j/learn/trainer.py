@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,17 +15,11 @@ from kg_neo4j.learn.device import product_dtype
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.recipe import Recipe
 from kg_neo4j.learn.schedule import Schedule
-from kg_neo4j.learn.table import Table
+from kg_neo4j.learn.table import Gradient, Penalty, Table
 from kg_neo4j.progress import Budget, Progress, silent
 
 STAGE = "Training embeddings"
 GROUP_SIZE = 16
-
-
-class _Gathered(NamedTuple):
-    table: Table
-    ids: np.ndarray
-    rows: Tensor
 
 
 class Trainer:
@@ -34,6 +27,7 @@ class Trainer:
 
     def __init__(self, graph: Graph, recipe: Recipe, seed: int, device: torch.device) -> None:
         self.recipe, self._dtype = recipe, product_dtype(device)
+        self.steps = 0
         self._random = np.random.default_rng(seed)
         model, generator = recipe.build(), torch.Generator().manual_seed(seed)
 
@@ -57,9 +51,9 @@ class Trainer:
         quality: Callable[[Embedding], float] | None = None,
     ) -> Embedding:
         """Train further on `graph`, at `pace` times the learning rate. Stop early once `quality` stops rising."""
-        steps = math.ceil((epochs or self.recipe.epochs) * 2 * len(graph.triples) / self.recipe.batch)
+        steps_an_epoch = 2 * len(graph.triples) / self.recipe.batch
         check = (lambda: quality(self.embedding)) if quality else None
-        schedule = Schedule(steps, budget, check)
+        schedule = Schedule(math.ceil((epochs or self.recipe.epochs) * steps_an_epoch), steps_an_epoch, budget, check)
         for rate, batch in zip(schedule, self._batches(graph), strict=False):
             if not math.isfinite(self.step(batch, rate * pace * self.recipe.learning_rate)):
                 raise LearningError(
@@ -73,44 +67,42 @@ class Trainer:
         size, negatives = self.recipe.batch, self.recipe.negatives
         if self.recipe.loss == "margin":
             return batches.corrupted(graph, size, negatives, self._random)
-        if self.embedding.model.projects:
+        if self.embedding.model.needs_groups:
             return batches.by_relation(graph, size // GROUP_SIZE, GROUP_SIZE, negatives, self._random)
         return batches.shared_pool(graph, size, negatives, self._random)
 
     def step(self, batch: batches.Batch, rate: float) -> float:
         """Update the rows that `batch` names, and return its loss."""
         embedding, model = self.embedding, self.embedding.model
-        gathered: list[_Gathered] = []
+        gathered: list[tuple[Table, np.ndarray, Tensor]] = []
 
         def gather(table: Table, ids: np.ndarray) -> Tensor:
-            gathered.append(_Gathered(table, ids, table.gather(ids).requires_grad_()))
-            return gathered[-1].rows
+            gathered.append((table, ids, table.gather(ids).requires_grad_()))
+            return gathered[-1][2]
 
         vectors, relation = embedding.embed(batch.query, gather)
         assert relation is not None
-        pool = model.project(gather(embedding.nodes, batch.pool), relation)
+        pool = gather(embedding.nodes, batch.pool)
         if batch.log_rates is None:
-            loss = losses.margin_ranking(model.compare.pairs(vectors, pool))
+            loss = losses.margin_ranking(model.compare.pairs(vectors, model.project(pool, relation)))
         else:
+            scores = model.against(vectors, pool, relation, self._dtype)
             log_rates = torch.from_numpy(batch.log_rates).to(embedding.device)
-            scores = model.compare.all(vectors, pool, self._dtype)
             loss = losses.sampled_softmax(scores, log_rates, model.compare.sharpness)
-        loss.backward()
-        with torch.no_grad():
-            for table in (embedding.nodes, embedding.relations):
-                self._update(table, [each for each in gathered if each.table is table], vectors.shape[1], rate)
-        return loss.item()
+        values = torch.autograd.grad(loss, [rows for _, _, rows in gathered], materialize_grads=True)
 
-    def _update(self, table: Table, gathered: list[_Gathered], n_queries: int, rate: float) -> None:
-        model, is_nodes = self.embedding.model, table is self.embedding.nodes
-        ids, places = np.unique(np.concatenate([each.ids.ravel() for each in gathered]), return_inverse=True)
-        total = table.weights.new_zeros(len(ids), table.weights.shape[1])
-        indexes = torch.from_numpy(places).to(total.device).split([each.ids.size for each in gathered])
+        # Negatives follow the answers in a pool, and pay no penalty. Nor do translations, angles and projections.
         weight = 3 * self.recipe.regularisation / model.compare.sharpness
-        for (_, _, rows), index in zip(gathered, indexes, strict=True):
-            if rows.grad is None:
-                continue
-            if weight and (is_nodes or not model.distance):  # Negatives, which follow the answers, pay no penalty.
-                rows.grad[:, :n_queries].add_(model.penalty_gradient(rows[:, :n_queries]), alpha=weight)
-            total.index_add_(0, index, rows.grad.flatten(0, 1))
-        table.update(ids, total, rate, unit=is_nodes and self.recipe.loss == "margin")
+        for table, penalty in ((embedding.nodes, weight), (embedding.relations, weight * (not model.distance))):
+            gradients = [
+                Gradient(ids, rows.detach(), value)
+                for (owner, ids, rows), value in zip(gathered, values, strict=True)
+                if owner is table
+            ]
+            table.update(gradients, Penalty(penalty, vectors.shape[1], model.parts), rate)
+        if self.recipe.loss == "margin":
+            embedding.nodes.rescale(
+                np.concatenate([ids.ravel() for table, ids, _ in gathered if table is embedding.nodes])
+            )
+        self.steps += 1
+        return loss.item()

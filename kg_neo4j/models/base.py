@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
+import torch
 from torch import Tensor
 
 from kg_neo4j.errors import InputError
 from kg_neo4j.models.comparators import Comparator, Distance, Dot
 
+SHARPNESS = 4.0
 MODELS: dict[str, type["Model"]] = {}
 M = TypeVar("M", bound=type["Model"])
 
@@ -36,12 +38,17 @@ class Model:
     """2 if a row holds the real parts of complex numbers, then their imaginary parts."""
     expresses: ClassVar[frozenset[str]] = frozenset()
     """The relation patterns that the score can represent."""
-    max_dim: ClassVar[int] = 2048
-    """The largest size that is chosen for it by default."""
+    expresses_weakly: ClassVar[frozenset[str]] = frozenset()
+    usual_dim: ClassVar[int] = 512
+    """The largest size that it gets by default."""
+    penalty: ClassVar[float] = 0.05
+    """The default weight of the cubic penalty, on a dense graph."""
 
     def __init__(self, dim: int, norm: int = 2) -> None:
-        self.dim = dim
-        self.compare: Comparator = Distance(norm, self.parts) if self.distance else Dot()
+        self.dim, self.norm = dim, norm
+        # An L1 distance is larger than the L2 distance by about the root of the size.
+        sharpness = SHARPNESS if norm == 2 else SHARPNESS * 1.25 / dim**0.5
+        self.compare: Comparator = Distance(norm, self.parts, sharpness) if self.distance else Dot()
 
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         """The query vector for the nodes that `relation` leads to from `source`."""
@@ -59,14 +66,11 @@ class Model:
         """The first rows of the relations, given small random ones of size `dim`. Sets their width."""
         return noise
 
-    def penalty_gradient(self, rows: Tensor) -> Tensor:
-        """The gradient of a third of the sum of cubed magnitudes: N3 (Lacroix et al., ICML 2018)."""
-        if self.parts == 1:
-            return rows.abs().mul_(rows)
-        halves = rows.unflatten(-1, (2, -1))
-        real, imaginary = halves.unbind(-2)
-        return (halves * (real * real).addcmul_(imaginary, imaginary).sqrt_().unsqueeze(-2)).flatten(-2)
+    def against(self, vectors: Tensor, pool: Tensor, relation: Tensor, dtype: torch.dtype) -> Tensor:
+        """The scores of a training batch: each group's query `vectors` against its whole `pool`."""
+        return self.compare.all(vectors, self.project(pool, relation), dtype)
 
     @property
-    def projects(self) -> bool:
+    def needs_groups(self) -> bool:
+        """Whether the queries that share a pool must share their relation too."""
         return type(self).project is not Model.project

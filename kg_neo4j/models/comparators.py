@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kg_neo4j.models.manhattan import NegativeL1
 
@@ -28,16 +29,17 @@ class Dot:
         return (queries * candidates).sum(-1)
 
     def all(self, queries: Tensor, candidates: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        return queries.to(dtype) @ candidates.to(dtype).mT
+        # Against a plain matrix, torch gives the candidates' gradient in their own layout, which saves a copy.
+        return queries.to(dtype) @ candidates.to(dtype).squeeze(0).mT
 
 
 @dataclass(frozen=True)
 class Distance:
     """Minus the L1 or L2 distance. With two `parts`, L1 sums the moduli of complex numbers."""
 
-    norm: int = 2
-    parts: int = 1
-    sharpness: float = 4.0
+    norm: int
+    parts: int
+    sharpness: float
 
     def pairs(self, queries: Tensor, candidates: Tensor) -> Tensor:
         gaps = queries - candidates
@@ -47,33 +49,45 @@ class Distance:
 
     def all(self, queries: Tensor, candidates: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         if self.norm == 2:
-            return _NegativeL2.apply(queries, candidates, dtype)
+            return NegativeL2.apply(queries, candidates, None, dtype)
         if queries.is_cpu:
             return NegativeL1.apply(queries, candidates, self.parts)
         some = max(1, 2**27 // candidates.numel())
         return torch.cat([self.pairs(part[:, :, None], candidates[:, None]) for part in queries.split(some, 1)], 1)
 
 
-class _NegativeL2(torch.autograd.Function):
-    """The squared distance is |q|² - 2 q·c + |c|², so all but the root is a matrix product, both ways."""
+class NegativeL2(torch.autograd.Function):
+    """The squared distance is |q|² - 2 q·c + |c|², so all but the root is a matrix product, both ways.
+
+    Given unit `normals`, one at right angles to each query, the distance along them is left out: (n·c)² less.
+    """
 
     @staticmethod
-    def forward(context: Any, queries: Tensor, candidates: Tensor, dtype: torch.dtype) -> Tensor:
+    def forward(
+        context: Any, queries: Tensor, candidates: Tensor, normals: Tensor | None, dtype: torch.dtype
+    ) -> Tensor:
         left, right = _padded(queries, -2.0, 0, dtype), _padded(candidates, 1.0, 1, dtype)
-        scores = (left @ right.mT).clamp_(min=1e-6).sqrt_().neg_()
-        context.save_for_backward(queries, candidates, left, right, scores)
+        squares, heights = left @ right.mT, None
+        if normals is not None:
+            normals = pad(normals.to(dtype), (0, 2))
+            heights = normals @ right.mT
+            squares.addcmul_(heights, heights, value=-1)
+        scores = squares.clamp_(min=1e-6).sqrt_().neg_()
+        context.save_for_backward(queries, candidates, normals, left, right, heights, scores)
         return scores
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        queries, candidates, left, right, scores = context.saved_tensors
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
+        queries, candidates, normals, left, right, heights, scores = context.saved_tensors
         dim, weights = queries.shape[-1], gradient / scores
         pulls, pushes = (weights @ right).float(), (weights.mT @ left).float()
-        return (
-            (queries * pulls[..., dim, None]).sub_(pulls[..., :dim]),
-            (candidates * pushes[..., dim + 1, None]).add_(pushes[..., :dim], alpha=0.5),
-            None,
-        )
+        of_queries = (queries * pulls[..., dim, None]).sub_(pulls[..., :dim])
+        of_candidates = (candidates * pushes[..., dim + 1, None]).add_(pushes[..., :dim], alpha=0.5)
+        if normals is None:
+            return of_queries, of_candidates, None, None
+        weights *= heights
+        of_candidates -= (weights.mT @ normals)[..., :dim]
+        return of_queries, of_candidates, -(weights @ right)[..., :dim].float(), None
 
 
 def _padded(rows: Tensor, factor: float, place: int, dtype: torch.dtype) -> Tensor:

@@ -8,6 +8,7 @@ from kg_neo4j.models.base import Model, register
 @register("transe")
 class TransE(Model):
     distance = True
+    penalty = 0.11
     expresses = frozenset({"antisymmetric", "inverse", "composition"})
 
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kg_neo4j.models.base import Model, register
 
-STIFFNESS = 0.1
+STIFFNESS = 0.03
 
 
 @register("transr")
@@ -13,8 +13,9 @@ class TransR(Model):
     """A relation's row is its translation, then a matrix D. M is I + `STIFFNESS` * D, so it starts as TransE."""
 
     distance = True
+    usual_dim = 64
+    penalty = 0.1
     expresses = frozenset({"symmetric", "antisymmetric", "inverse", "composition", "1-to-N"})
-    max_dim = 128
 
     def start_relations(self, noise: Tensor) -> Tensor:
         return torch.cat([noise, noise.new_zeros(len(noise), self.dim**2)], -1)

@@ -176,7 +176,8 @@ class Writer:
 def _not_stored(transaction: Transaction, change: Difference, rows: pd.DataFrame) -> pd.DataFrame:
     """Drop the edges that the user has added since the pull."""
     stored = transaction.value(
-        "UNWIND range(0, size($sources) - 1) AS i MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
+        "UNWIND range(0, size($sources) - 1) AS i "
+        "MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
         f"WITH i, EXISTS {{ (a)-[:{quote(change.type)}]-{'' if change.once_per_pair else '>'}(b) }} AS stored "
         "RETURN collect(CASE WHEN stored THEN i END)",
         sources=rows["source"].tolist(),

@@ -1,0 +1,1 @@
+"""Measure any model on any split, and say which models suit a graph."""

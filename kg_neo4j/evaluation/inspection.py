@@ -1,0 +1,31 @@
+"""What is in a graph, and which models can express it."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.graph.patterns import Patterns, measure
+from kg_neo4j.models import MODELS
+
+
+@dataclass(frozen=True)
+class Inspection(Patterns):
+    models: pd.DataFrame
+    nodes: int
+    edges: int
+
+
+def inspect(graph: Graph) -> Inspection:
+    patterns = measure(graph)
+    present = [pattern for pattern, types in patterns.needs().items() if types]
+    rows = {}
+    for name, model in MODELS.items():
+        if model.expresses:
+            weak = [pattern for pattern in present if pattern in model.expresses_weakly]
+            lacks = [pattern for pattern in present if pattern not in model.expresses | model.expresses_weakly]
+            rows[name] = {"fits": not lacks, "cannot_express": ", ".join(lacks), "weak_at": ", ".join(weak)}
+    models = (
+        pd.DataFrame.from_dict(rows, "index").rename_axis("model").sort_values("fits", ascending=False, kind="stable")
+    )
+    return Inspection(**vars(patterns), models=models, nodes=graph.n_nodes, edges=len(graph.triples))

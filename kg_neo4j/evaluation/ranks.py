@@ -1,0 +1,89 @@
+"""Filtered ranking metrics of models on a split, beside a baseline that needs no learning."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kg_neo4j.errors import LearningError
+from kg_neo4j.evaluation.reranked import rerank
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.graph.splits import Split
+from kg_neo4j.learn.device import choose_device
+from kg_neo4j.learn.embedding import SCORES_A_BLOCK
+from kg_neo4j.learn.ranking import Scorer, filtered_ranks, held_out_quality, metrics
+from kg_neo4j.learn.recipe import choose
+from kg_neo4j.learn.trainer import Trainer
+from kg_neo4j.progress import Budget, Progress, part
+from kg_neo4j.settings import Training
+
+BASELINE = "most popular"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """docs/python.md describes the frames."""
+
+    overall: pd.DataFrame
+    types: pd.DataFrame
+    untested: list[str]
+    """The types that have no test edge."""
+    edges: dict[str, int]
+
+
+class MostPopular:
+    """Gives each relation's answers in the order of how often they are its answer in training."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._adjacency, self._n_nodes = Adjacency.of(graph), graph.n_nodes
+
+    def blocks(self, nodes: np.ndarray, relation: int) -> Iterator[tuple[slice, Tensor]]:
+        counts = torch.from_numpy(self._adjacency.filled(np.arange(self._n_nodes), relation ^ 1)).float()
+        size = max(1, SCORES_A_BLOCK // self._n_nodes)
+        for start in range(0, len(nodes), size):
+            yield slice(start, start + size), counts.repeat(len(nodes[start : start + size]), 1)
+
+
+def evaluate(split: Split, trainings: Sequence[Training], progress: Progress) -> Evaluation:
+    if not len(split.test):
+        raise LearningError("No type has two edges, so none can be held out to test on. Add more relationships.")
+    for training in trainings:  # Every model's settings are checked before the first one trains.
+        choose(split.train, training)
+    known, questions = Adjacency.of(split.whole), both_ways(split.test)
+    types = pd.Series(np.array(split.whole.types, object)[questions[:, 1] >> 1])
+    overall: dict[str, dict[str, Any]] = {}
+    by_type = {}
+
+    def measure(name: str, scorer: Scorer, seconds: float) -> None:
+        ranks = filtered_ranks(scorer, questions, known)
+        overall[name] = metrics(ranks) | {"train_seconds": round(seconds, 2)}
+        for kind, rows in types.groupby(types).indices.items():
+            by_type[name, kind] = {"test_edges": len(rows) // 2} | metrics(ranks[rows])
+
+    for training in trainings:
+        measure(training.model, *fit(split, training, part(progress, f"Training {training.model}", 0, 1)))
+    measure(BASELINE, MostPopular(split.train), 0)
+    return Evaluation(
+        pd.DataFrame.from_dict(overall, "index").rename_axis("model"),
+        pd.DataFrame.from_dict(by_type, "index").rename_axis(["model", "type"]),
+        sorted(set(split.whole.types) - set(types)),
+        {"train": len(split.train.triples), "valid": len(split.valid), "test": len(split.test)},
+    )
+
+
+def fit(split: Split, training: Training, progress: Progress) -> tuple[Scorer, float]:
+    """A model that has learnt from train and valid alone, and the seconds that took."""
+    budget, is_auto = Budget(training.time_budget), training.model == "auto"
+    trainer = Trainer(
+        split.train, choose(split.train, training, thorough=True), training.seed, choose_device(training.device)
+    )
+    quality = held_out_quality(split.train, split.valid)
+    share = 0.6 if is_auto else 1
+    embedding = trainer.train(split.train, budget.share(share), part(progress, "", 0, share), quality=quality)
+    scorer = rerank(split, embedding, training.seed, budget, part(progress, "", share, 1)) if is_auto else embedding
+    return scorer, budget.elapsed

@@ -1,0 +1,67 @@
+"""Train, valid and test edges: from a benchmark's folder, or made from a whole graph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from kg_neo4j.errors import InputError
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.arrays import best_of_each, distinct
+from kg_neo4j.graph.files import Tables, read_triples
+from kg_neo4j.graph.folds import positions, together
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.graph.schema import Schema
+
+SHARE = 0.1
+MOST_HELD_OUT = 20_000
+SUFFIXES = [suffix + zipped for suffix in (".tsv", ".txt", ".csv") for zipped in ("", ".gz")]
+
+
+@dataclass(frozen=True)
+class Split:
+    """`whole` has every edge, and is what ranks are filtered by. A node may be absent from `train`'s edges."""
+
+    whole: Graph
+    train: Graph
+    valid: np.ndarray
+    test: np.ndarray
+
+
+def make_split(graph: Graph, seed: int) -> Split:
+    """Hold out a tenth for each of valid and test. Twins go together, and every type keeps an edge to train on."""
+    test, valid = _hold_out(graph, seed, parts=2)
+    return Split(graph, graph.with_triples(graph.triples[~(test | valid)]), graph.triples[valid], graph.triples[test])
+
+
+def _hold_out(graph: Graph, seed: int, parts: int) -> list[np.ndarray]:
+    places = positions(graph, seed, together(Schema.of(graph, Adjacency.of(graph)).twinned))
+    places[best_of_each(places, graph.triples[:, 1], np.ones(graph.n_types))] = 1
+    share = min(SHARE, MOST_HELD_OUT / len(places))
+    if places.min() < 1:
+        places[places == places.min()] = 0  # So that the first part has an edge, however small the graph.
+    return [places // share == part for part in range(parts)]
+
+
+def read_split(folder: Path, seed: int) -> Split:
+    """The triple files `train`, `valid` and `test` of a folder. Without `valid`, a tenth of `train` serves."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name one that holds train.tsv, valid.tsv and test.tsv.")
+    tables = {}
+    for name in ("train", "valid", "test"):
+        files = [file for file in sorted(folder.iterdir()) if file.name.lower().removeprefix(name) in SUFFIXES]
+        if len(files) > 1:
+            raise InputError(f"{folder} has both {files[0].name} and {files[1].name}. Keep one.")
+        if files:
+            tables[name] = read_triples(files[0])
+        if name != "valid" and (not files or tables[name].edges.empty):
+            raise InputError(f"{folder} has no {name} triples. Add {name}.tsv, with rows of head, relation, tail.")
+    nodes, edges = (pd.concat([getattr(each, part) for each in tables.values()]) for part in ("nodes", "edges"))
+    whole, ids = Tables(nodes.drop_duplicates("id"), edges).graph()
+    triples = {name: each.triples(ids, whole.types) for name, each in tables.items()}
+    train = whole.with_triples(whole.unpack(distinct(whole.pack(*triples["train"].T))))
+    if "valid" not in triples:
+        [held] = _hold_out(train, seed, parts=1)
+        train, triples["valid"] = whole.with_triples(train.triples[~held]), train.triples[held]
+    return Split(whole, train, triples["valid"], triples["test"])
