@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +121,19 @@ def test_a_saved_model_opens_whole(outcome, tmp_path):
         for key, array in vars(getattr(fitted, name)).items():
             np.testing.assert_array_equal(getattr(getattr(again, name), key), array)
     np.testing.assert_array_equal(*(each.embedding.score(*fitted.graph.triples.T) for each in (again, fitted)))
+
+
+def test_a_model_in_format_1_still_opens():
+    """Never regenerate this folder: it stands for what users have saved."""
+    fitted = kg_neo4j.load_model(Path(__file__).with_name("model-format-1"))
+    world = company(teams=6)
+    graph, ids = world.tables().graph()
+    assert fitted.graph.digest == graph.digest
+    assert sum(world.is_hidden(ids[h], graph.types[r], ids[t]) for h, r, t in fitted.predictions.triples[:20]) >= 16
+    heads, types, tails = graph.triples.T
+    stored, scrambled = (fitted.embedding.score(heads, 2 * types, ends) for ends in (tails, tails[::-1].copy()))
+    assert np.mean(stored > scrambled) > 0.8
+    assert list(fitted.quality.index) == list(graph.types)
 
 
 def edit_manifest(folder, **changes):

@@ -133,7 +133,7 @@ class LocalServer:
     def _process(self) -> psutil.Process | None:
         """The server's process, found by its arguments: a stored pid could be another program's by now."""
         for process in psutil.process_iter(["cmdline"]):
-            if self._home_argument in (process.info["cmdline"] or ()) and _alive(process):
+            if {"@server.args", self._home_argument} <= set(process.info["cmdline"] or ()) and _alive(process):
                 return process
         return None
 
