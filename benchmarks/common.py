@@ -52,7 +52,7 @@ def run(*command):
     start = time.perf_counter()
     done = subprocess.run([*map(str, command)], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(done.stderr)
+        sys.exit(f"{done.stderr}\nExit code {done.returncode}")
     return done.stdout, time.perf_counter() - start
 
 

@@ -40,6 +40,9 @@ class Training:
     inverses: bool | None = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if hasattr(value, "item"):  # A NumPy number, which could not be saved as JSON.
+                object.__setattr__(self, name, value.item())
         require_known("device", [self.device], ["auto", "cpu", "cuda"])
         require_known("loss", [self.loss], ["softmax", "margin"])
         require_known("norm", [str(self.norm)], ["1", "2"])

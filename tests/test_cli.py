@@ -71,7 +71,7 @@ def test_load_complete_undo(run, driver, connected, connection, cypher, world, t
 def test_the_first_write_asks_on_a_terminal(run, loaded, connected, cypher, monkeypatch):
     monkeypatch.setattr(complete, "interactive", lambda: True)
     said = run("complete", input="frend\nFRIEND, LIVES_IN\n").stderr
-    assert all(text in said for text in ("person", "HAS_SKILL", "(a)-->(b)", "Did you mean 'FRIEND'"))
+    assert all(text in said for text in ("person", "HAS_SKILL", "DETACH", "Did you mean 'FRIEND'"))
     assert set(cypher("MATCH ()-[r {kgNeo4j: true}]->() RETURN type(r)")) == {
         ("PREDICTED_FRIEND",),
         ("PREDICTED_LIVES_IN",),

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kg_neo4j
@@ -81,7 +82,7 @@ def test_caps(loaded):
     every = kg_neo4j.complete(loaded, dry_run=True, min_confidence=0)
     assert (every.types["predictions"] <= every.types["edges"]).all()
     assert (every.types["predictions"] == every.types["edges"]).any()
-    assert kg_neo4j.complete(loaded, dry_run=True, max_edges=7).predictions.equals(every.predictions.head(7))
+    assert kg_neo4j.complete(loaded, yes=True, max_edges=np.int64(7)).predictions.equals(every.predictions.head(7))
 
 
 @pytest.mark.parametrize(

@@ -104,14 +104,13 @@ def _ask(bars: Bars, proposal: "Proposal") -> Literal["all"] | list[str]:
         "expected_precision": "Expected precision",
     }
     print_table(proposal.types.reset_index(), headings, err=True)
-    click.echo(
-        f"This adds {len(proposal.predictions):,} PREDICTED_<TYPE> relationships to {proposal.database!r}, "
-        "and a few KgNeo4j... nodes as records.\n"
-        "Patterns that name your own types match what they did before. Untyped ones, such as (a)-->(b), will see "
-        "the new edges,\nand a node that has one needs DETACH DELETE. `kg-neo4j undo --all` takes it all back.\n"
-        "The database remembers your answer for later runs.\n",
-        err=True,
+    consequences = (
+        f"This adds {len(proposal.predictions):,} PREDICTED_<TYPE> relationships to {proposal.database!r}, and a few "
+        "KgNeo4j... nodes as records. Patterns that name your own types match what they did before. Untyped ones, "
+        "such as (a)-->(b), will see the new edges, and a node that has one needs DETACH DELETE.\n\n"
+        "The database remembers your answer for later runs. `kg-neo4j undo --all` takes it all back."
     )
+    click.echo(click.wrap_text(consequences, preserve_paragraphs=True) + "\n", err=True)
     offered = list(proposal.types.index)
     while True:
         answer = click.prompt("Write which types? (all, none, or a list with commas)", default="none", err=True).strip()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -23,7 +24,8 @@ from kg_neo4j.progress import Budget, Progress, silent
 
 WIDTHS = (40, 14)
 """The fewest candidates that a question gets from the embedding, and from the rules."""
-MOST_QUESTIONS = 25_000
+QUESTION_RANGE = (1_000, 25_000)
+QUESTIONS_A_SECOND = 600
 
 
 def _candidates(stage: Stage, questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,45 +51,45 @@ def _candidates(stage: Stage, questions: np.ndarray) -> tuple[np.ndarray, np.nda
 class _Reranked:
     """The candidates come first, in the ranker's order. All other nodes follow, in the embedding's."""
 
-    embedding: Embedding
-    slots: np.ndarray
-    others: np.ndarray
-    scores: np.ndarray
-    n_relations: int
+    stage: Stage
+    ranker: Ranker
+    questions: np.ndarray
+
+    @cached_property
+    def _scored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every candidate's slot, node and score, sorted by slot."""
+        edges, features = _candidates(self.stage, self.questions)
+        slots = self._slots(edges[:, 0], edges[:, 1])
+        order, scores = np.argsort(slots, kind="stable"), self.ranker.score(features, edges[:, 1].copy())
+        return slots[order], edges[order, 2], scores[order].clip(-90, 90)
+
+    def _slots(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
+        return nodes.astype(np.int64) * self.stage.adjacency.n_relations + relations
 
     def blocks(self, nodes: np.ndarray, relation: int) -> Iterator[tuple[slice, Tensor]]:
-        for block, scores in self.embedding.blocks(nodes, relation):
-            slots = nodes[block].astype(np.int64) * self.n_relations + relation
-            rows, places = spans(np.searchsorted(self.slots, slots), np.searchsorted(self.slots, slots, "right"))
-            scores[rows, self.others[places]] = (
-                torch.from_numpy(self.scores[places]).to(scores.device) + scores.max() + 100
-            )
+        slots, others, ranked = self._scored
+        for block, scores in self.stage.embedding.blocks(nodes, relation):
+            asked = self._slots(nodes[block], relation)
+            rows, places = spans(np.searchsorted(slots, asked), np.searchsorted(slots, asked, "right"))
+            scores[rows, others[places]] = torch.from_numpy(ranked[places]).to(scores.device) + scores.max() + 100
             yield block, scores
 
 
 def rerank(split: Split, embedding: Embedding, seed: int, budget: Budget, progress: Progress) -> Scorer:
-    """Fit a ranker on the valid questions, and apply it to the test questions. Their answers are not read."""
-    adjacency = Adjacency.of(split.train)
-    schema = Schema.of(split.train, adjacency)
+    """Fit a ranker on the valid edges, ready for the test questions. With too few, the embedding ranks alone."""
+    train, adjacency = split.train, Adjacency.of(split.train)
+    schema = Schema.of(train, adjacency)
     # A benchmark's answers need not keep to the training graph's habits.
     schema = replace(schema, single=np.zeros_like(schema.single), once_per_pair=np.zeros_like(schema.once_per_pair))
-    stage = Stage(split.train, adjacency, schema, embedding, mine(adjacency, seed))
-    ranker = _fit(split, stage, seed, budget, progress)
-    if ranker is None:
-        return embedding
-    edges, features = _candidates(stage, both_ways(split.test)[:, :2])
-    slots = edges[:, 0].astype(np.int64) * adjacency.n_relations + edges[:, 1]
-    order, scores = np.argsort(slots, kind="stable"), ranker.score(features, edges[:, 1].copy()).clip(-90, 90)
-    return _Reranked(embedding, slots[order], edges[order, 2], scores[order], adjacency.n_relations)
+    stage = Stage(train, adjacency, schema, embedding, mine(adjacency, seed))
 
-
-def _fit(split: Split, stage: Stage, seed: int, budget: Budget, progress: Progress) -> Ranker | None:
-    questions = np.unique(both_ways(split.valid)[:, :2], axis=0)
-    edges, features = _candidates(stage, np.random.default_rng(seed).permutation(questions)[:MOST_QUESTIONS])
-    pack = split.train.pack
-    held = np.isin(pack(*as_triples(*edges.T).T), pack(*split.valid.T))
+    questions = np.random.default_rng(seed).permutation(np.unique(both_ways(split.valid)[:, :2], axis=0))
+    affordable = int(np.clip(budget.left * QUESTIONS_A_SECOND, *QUESTION_RANGE))
+    edges, features = _candidates(stage, questions[:affordable])
+    held = np.isin(train.pack(*as_triples(*edges.T).T), train.pack(*split.valid.T))
     if held.sum() < FEWEST_EXAMPLES:
-        return None
+        return embedding
     parts = (mix(seed, edges[:, 0], edges[:, 1]) % NETWORKS).astype(np.int8)
     examples = Examples(features, edges[:, 1].copy(), held, np.zeros(len(held)), parts)
-    return fit_ranker(examples, stage.adjacency.n_relations, seed, budget.share(0.4), progress)
+    ranker = fit_ranker(examples, adjacency.n_relations, seed, budget.share(0.8), progress)
+    return _Reranked(stage, ranker, both_ways(split.test)[:, :2])

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from kg_neo4j.errors import LearningError
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.arrays import distinct, spans
 from kg_neo4j.graph.graph import Graph
+from kg_neo4j.kernels import kernel
 from kg_neo4j.learn.embedding import by_relation
 
 HITS = (1, 3, 10)
@@ -35,15 +35,27 @@ def filtered_ranks(scorer: Scorer, edges: np.ndarray, known: Adjacency) -> np.nd
     """
     ranks = np.empty(len(edges))
     for relation, places in by_relation(edges[:, 1]):
-        for block, scores in scorer.blocks(edges[places, 0], relation):
-            nodes, _, answers = edges[places[block]].T
-            if not scores.sum().isfinite():
+        places = places[np.argsort(edges[places, 0])]
+        nodes, rows = np.unique(edges[places, 0], return_inverse=True)  # A question with many answers is scored once.
+        for block, tensor in scorer.blocks(nodes, relation):
+            scores, first = tensor.cpu().numpy(), block.start or 0
+            if not tensor.sum().isfinite():
                 raise LearningError("The model's scores are not numbers. Train again with a lower --learning-rate.")
-            own = scores.gather(1, torch.from_numpy(answers[:, None]).to(scores.device, torch.int64))
-            scores[known_answers(known, nodes, relation)] = -torch.inf
-            # With a above, b below and c level, the signs sum to a - b, and a + c / 2 = (all + a - b) / 2.
-            lead = scores.sub_(own).sign_().sum(1).cpu().numpy().astype(float)
-            ranks[places[block]] = 1 + (scores.shape[1] + lead) / 2
+            asked = slice(*np.searchsorted(rows, [first, first + len(scores)]))
+            own = scores[rows[asked] - first, edges[places[asked], 2]]
+            scores[known_answers(known, nodes[block], relation)] = np.finfo(np.float32).min
+            ranks[places[asked]] = _ranks(scores, rows[asked] - first, own)
+    return ranks
+
+
+@kernel
+def _ranks(scores: np.ndarray, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+    ranks = np.empty(len(rows))
+    for i in range(len(rows)):
+        row, score, halves = scores[rows[i]], own[i], np.int32(0)
+        for k in range(len(row)):
+            halves = np.int32(halves + np.int32(row[k] > score) + np.int32(row[k] >= score))
+        ranks[i] = 1 + halves / 2
     return ranks
 
 
