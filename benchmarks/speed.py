@@ -7,11 +7,11 @@
 import argparse
 import re
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import run
+from common import median_seconds, run
 
 from kg_neo4j.evaluation.ranks import fit
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
@@ -46,9 +46,7 @@ for name in arguments.models:
             break
     # Ranking is timed at PyKEEN's size.
     scorer = fit(split, Training(model=name.lower(), dim=64 if name == "TransR" else 256, epochs=0.01), silent)[0]
-    start = time.perf_counter()
-    filtered_ranks(scorer, questions, known)
-    rate = len(questions) / (time.perf_counter() - start)
+    rate = len(questions) / median_seconds(partial(filtered_ranks, scorer, questions, known), 3)
     print(
         f"| {name} | {their_seconds:.0f}, {their_mrr:.3f} | {seconds:.1f}, {mrr:.3f} | {their_seconds / seconds:.0f}x "
         f"| {their_rate:,.0f}, {rate:,.0f} | {rate / their_rate:.0f}x |",

@@ -41,7 +41,10 @@ def unlabelled(edges):
 
 
 def company(teams=24, size=9, seed=0, hide=0.1):
-    """Team-mates are friends (stored once, either way round), share a city and skills, and pay people at random."""
+    """Team-mates are friends (stored once, either way round), share a city and skills, and pay people at random.
+
+    3% of friendships and skills never existed, so even a perfect guess at those gaps is right three times in four.
+    """
     chance = random.Random(seed)
     nodes, edges = {}, []
 
