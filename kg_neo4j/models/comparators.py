@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from kg_neo4j.models.manhattan import NegativeL1
 
@@ -29,8 +29,7 @@ class Dot:
         return (queries * candidates).sum(-1)
 
     def all(self, queries: Tensor, candidates: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        # Against a plain matrix, torch gives the candidates' gradient in their own layout, which saves a copy.
-        return queries.to(dtype) @ candidates.to(dtype).squeeze(0).mT
+        return _dots(queries.to(dtype), candidates.to(dtype))
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ class NegativeL2(torch.autograd.Function):
         context: Any, queries: Tensor, candidates: Tensor, normals: Tensor | None, dtype: torch.dtype
     ) -> Tensor:
         left, right = _padded(queries, -2.0, 0, dtype), _padded(candidates, 1.0, 1, dtype)
-        squares, heights = left @ right.mT, None
+        squares, heights = _dots(left, right), None
         if normals is not None:
             normals = pad(normals.to(dtype), (0, 2))
             heights = normals @ right.mT
@@ -88,6 +87,15 @@ class NegativeL2(torch.autograd.Function):
         weights *= heights
         of_candidates -= (weights.mT @ normals)[..., :dim]
         return of_queries, of_candidates, -(weights @ right)[..., :dim].float(), None
+
+
+def _dots(left: Tensor, right: Tensor) -> Tensor:
+    """Each row of `left` with each row of `right`, group by group."""
+    plain = len(left) == 1 and left.is_cpu and left.dtype == torch.float32 and not left.requires_grad
+    if plain and torch.backends.mkldnn.is_available():  # On AMD's CPUs oneDNN is up to twice as fast as the default.
+        return linear(left[0].to_mkldnn(), right[0]).to_dense()[None]
+    # Against a plain matrix, torch gives the gradient of `right` in its own layout, which saves a copy.
+    return left @ right.squeeze(0).mT
 
 
 def _padded(rows: Tensor, factor: float, place: int, dtype: torch.dtype) -> Tensor:
