@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from kg_neo4j.graph.files import read_graph
@@ -45,6 +46,16 @@ def loaded(graph_folder, seed=0, share=0.1, pairs=False):
         tables.edges[~pd.MultiIndex.from_frame(tables.edges[EDGE]).isin(hidden)].to_csv(home / "edges.csv", index=False)
         run(*COMMAND, "load", nodes, home / "edges.csv")
         yield driver, hidden, home
+
+
+def outcomes(fitted, hidden):
+    """The `type` and `confidence` of each prediction, surest first, and whether it is `true`."""
+    graph, triples = fitted.graph, fitted.predictions.triples
+    mirrored = hidden[fitted.quality["once_per_pair"].to_numpy(bool)[hidden[:, 1]], ::-1]
+    true = np.isin(graph.pack(*triples.T), graph.pack(*np.vstack([hidden, mirrored]).T))
+    return pd.DataFrame(
+        {"type": np.array(graph.types)[triples[:, 1]], "confidence": fitted.predictions.confidence, "true": true}
+    )
 
 
 def run(*command):

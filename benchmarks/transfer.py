@@ -13,10 +13,12 @@ import kg_neo4j
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.store.database import Database, batches
+from kg_neo4j.store.lease import leased
 from kg_neo4j.store.predictions import Writer, difference
 from kg_neo4j.store.pull import pull
 from kg_neo4j.store.records import Run
 
+REASON = "(a)-[:INTERACTS]->()<-[:EXPRESSES]-(b) held in 412 of 440 cases"
 EDGES_TO_WRITE = 50_000
 PULL_MEMORY = """
 import tracemalloc, kg_neo4j
@@ -46,16 +48,18 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
     edges = hidden.to_frame(False, ["source", "type", "target"]).sample(
         min(EDGES_TO_WRITE, len(hidden)), random_state=0
     )
-    edges = edges.sort_values(["type", "source", "target"]).assign(confidence=0.5)
+    edges = edges.sort_values(["type", "source", "target"]).assign(confidence=0.5, reason=REASON)
     edges = edges.assign(head=edges["source"].map(number), tail=edges["target"].map(number))
 
     def bare():
         for kind, some in edges.groupby("type"):
             ends = zip(some["source"], some["target"], strict=True)
-            for rows in batches([{"a": element[a], "b": element[b], "confidence": 0.5} for a, b in ends]):
+            for rows in batches(
+                [{"a": element[a], "b": element[b], "confidence": 0.5, "reason": REASON} for a, b in ends]
+            ):
                 driver.execute_query(
                     "UNWIND $rows AS row MATCH (a) WHERE elementId(a) = row.a MATCH (b) WHERE elementId(b) = row.b "
-                    f"CREATE (a)-[:PREDICTED_{kind} {{confidence: row.confidence}}]->(b)",
+                    f"CREATE (a)-[:PREDICTED_{kind} {{confidence: row.confidence, reason: row.reason}}]->(b)",
                     rows=rows,
                 )
 
@@ -64,19 +68,20 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
     )
 
     def safe():
-        everywhere, record = np.ones(snapshot.graph.n_nodes, bool), Run.begin(database, snapshot.reading, {})
+        everywhere = np.ones(snapshot.graph.n_nodes, bool)
         changes = [
             difference(
                 snapshot,
                 kind,
-                some[["head", "tail", "confidence"]],
+                some[["head", "tail", "confidence", "reason"]],
                 None,
                 touching=everywhere,
                 once_per_pair=bool(once[kind]),
             )
             for kind, some in edges.groupby("type")
         ]
-        record.finish("done", Writer(database, snapshot.reading, record.id, record.record).apply(changes), {})
+        with leased(database), Run.recorded(database, {}) as record:
+            Writer(database, snapshot.reading, record.id, record.record).apply(changes)
 
     def clear():
         driver.execute_query("MATCH ()-[r]->() WHERE type(r) STARTS WITH 'PREDICTED_' DELETE r")

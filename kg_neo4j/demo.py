@@ -62,7 +62,7 @@ def clear_demo(*, mirror: str | None = None, progress: Progress = silent) -> Loc
     server = _server_without_user_data(mirror, progress)
     with open_driver(server.connection()) as driver:
         database = Database(driver)
-        undo_all(database)
+        undo_all(database, forget_reviews=True)
         demo_store.remove(database)
     return server
 

@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the cause and the fix, in a line or two."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -16,12 +17,41 @@ class DatabaseError(KgError):
     """Neo4j could not be reached, or refused."""
 
 
+class StatementError(DatabaseError):
+    """Neo4j was reached, and refused a statement for the reason that it `said`."""
+
+    def __init__(self, message: str, said: str = "") -> None:
+        super().__init__(message)
+        self.said = said
+
+
+class BusyError(KgError):
+    """Another job holds the database's lease."""
+
+
+class HeldBackError(KgError):
+    """The run would have made the predictions worse, so the old ones were kept."""
+
+
 class LearningError(KgError):
     """The graph gives too little to learn from, or training broke down."""
 
 
 class ModelError(KgError):
     """A saved model cannot be read or written."""
+
+
+class DamagedModelError(ModelError):
+    """A saved model is cut off or altered."""
+
+
+@contextmanager
+def from_extra(name: str) -> Iterator[None]:
+    """Around imports that only an optional extra brings."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"This needs {error.name}, from the extra {name!r}: pip install 'kg-neo4j[{name}]'.") from None
 
 
 def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -21,6 +21,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` on threads. Results come in order, and the items never depend on the number of cores."""
+    if len(items) < 2:
+        yield from map(work, items)
+        return
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         yield from pool.map(work, items)
 

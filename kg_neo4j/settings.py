@@ -1,11 +1,29 @@
 """Where things are kept, and the settings that come from files and the environment."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from pathlib import Path
 
 from kg_neo4j.errors import InputError, require_between, require_known
+
+ASSUMED_MISSING = 0.1
+"""The share of the true graph that is taken to be missing, unless a type's held-out edges show that it is less."""
+OTHER_TYPES = ""
+UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+def duration(text: str | timedelta) -> timedelta:
+    """From a text such as `90s`, `1h30m` or `2 days`."""
+    if isinstance(text, timedelta):
+        text = f"{text.total_seconds():f}s"
+    part = r"\s*(\d{1,9}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"
+    seconds = sum(float(number) * UNITS[unit[0]] for number, unit in re.findall(part, text.lower()))
+    if not re.fullmatch(f"(?:{part})+", text.lower()) or not 0 < seconds < 10**9:
+        raise InputError(f"{text!r} is not a length of time. Write one like 90s, 15m, 1h30m or 2d.")
+    return timedelta(seconds=seconds)
 
 
 def data_folder() -> Path:
@@ -38,6 +56,8 @@ class Training:
     norm: int = 2
     loss: str = "softmax"
     inverses: bool | None = None
+    missing_share: float | Mapping[str, float] = ASSUMED_MISSING
+    """One share, or one for each of some types. The key "" stands for the others."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -48,6 +68,21 @@ class Training:
         require_known("norm", [str(self.norm)], ["1", "2"])
         for name, (low, high) in TRAINING_RANGES.items():
             require_between(name, getattr(self, name), low, high)
+        if isinstance(self.missing_share, Mapping):
+            object.__setattr__(
+                self, "missing_share", {name: float(share) for name, share in self.missing_share.items()}
+            )
+        for share in self._shares.values():
+            require_between("missing_share", share, 0.0001, 0.9)
+
+    @property
+    def _shares(self) -> dict[str, float]:
+        given = self.missing_share if isinstance(self.missing_share, Mapping) else {OTHER_TYPES: self.missing_share}
+        return {OTHER_TYPES: ASSUMED_MISSING, **given}
+
+    def missing_shares(self, types: Sequence[str]) -> list[float]:
+        require_known("relationship type", self._shares.keys() - {OTHER_TYPES}, types)
+        return [self._shares.get(name, self._shares[OTHER_TYPES]) for name in types]
 
 
 @dataclass(frozen=True)
@@ -58,22 +93,31 @@ class Options(Training):
     labels: Sequence[str] = ()
     exclude_types: Sequence[str] = ()
     exclude_labels: Sequence[str] = ()
-    min_confidence: float = 0.5
+    min_confidence: float | None = None
     max_edges: int | None = None
+    top_per_node: int | None = None
+    source_query: str | None = None
     dry_run: bool = False
     yes: bool = False
     retrain: bool = False
+    force: bool = False
     model_dir: Path | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_between("min_confidence", self.min_confidence, 0, 1)
         require_between("max_edges", self.max_edges, 0, 10**12)
+        require_between("top_per_node", self.top_per_node, 1, 1_000)
         for name in ("types", "labels", "exclude_types", "exclude_labels"):
             names = getattr(self, name)
             object.__setattr__(self, name, (names,) if isinstance(names, str) else tuple(names))
         for name in (set(self.types) & set(self.exclude_types)) | (set(self.labels) & set(self.exclude_labels)):
             raise InputError(f"{name!r} is both asked for and excluded. Drop one of the two.")
+
+    @property
+    def bar(self) -> float:
+        """The least confidence to keep."""
+        return (0 if self.top_per_node else 0.5) if self.min_confidence is None else self.min_confidence
 
     @property
     def training(self) -> Training:

@@ -1,11 +1,15 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 from planted import company
 from servers import running
 
 import kg_neo4j
+from kg_neo4j.cli import main
 from kg_neo4j.store.database import Database, open_driver
 from kg_neo4j.store.local import VERSIONS
 
@@ -46,6 +50,8 @@ def driver(connection):
         driver.execute_query("MATCH (n) DETACH DELETE n")
         for (name,) in driver.execute_query("SHOW CONSTRAINTS YIELD name").records:
             driver.execute_query(f"DROP CONSTRAINT `{name}`")
+        for (name,) in driver.execute_query("SHOW INDEXES YIELD name, type WHERE type <> 'LOOKUP' RETURN name").records:
+            driver.execute_query(f"DROP INDEX `{name}`")
         yield driver
 
 
@@ -69,6 +75,38 @@ def loaded(driver, world, tmp_path):
     """A driver to the planted company graph. Its saved model serves every test that leaves the graph as it is."""
     kg_neo4j.load(driver, *world.write(tmp_path))
     return driver
+
+
+@pytest.fixture
+def completed(loaded, tmp_path):
+    """The planted graph after one run, with a model folder of the test's own. Call it to run again."""
+
+    def complete(**options):
+        return kg_neo4j.complete(loaded, yes=True, model_dir=tmp_path / "models", **options)
+
+    shared = kg_neo4j.complete(loaded, yes=True).model_dir
+    shutil.copytree(shared, tmp_path / "models" / shared.parent.name / shared.name)
+    complete.driver = loaded
+    return complete
+
+
+@pytest.fixture
+def cookbook():
+    return Path(__file__).parents[1] / "cypher"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments, **options: CliRunner().invoke(
+        main, [*map(str, arguments)], catch_exceptions=False, **options
+    )
+
+
+@pytest.fixture
+def connected(connection, monkeypatch):
+    for name, value in connection.as_env().items():
+        monkeypatch.setenv(name, value)
 
 
 def pytest_generate_tests(metafunc):

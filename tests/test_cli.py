@@ -8,27 +8,11 @@ import sys
 
 import click
 import pandas as pd
-import pytest
-from click.testing import CliRunner
 
 import kg_neo4j
 from kg_neo4j.cli import complete, main
 from kg_neo4j.settings import configured_connection
 from kg_neo4j.store.database import open_driver
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda *arguments, **options: CliRunner().invoke(
-        main, [*map(str, arguments)], catch_exceptions=False, **options
-    )
-
-
-@pytest.fixture
-def connected(connection, monkeypatch):
-    for name, value in connection.as_env().items():
-        monkeypatch.setenv(name, value)
 
 
 def test_help_imports_nothing_heavy():

@@ -8,7 +8,7 @@ import pytest
 from planted import company, unlabelled
 
 import kg_neo4j
-from kg_neo4j.completion import saved
+from kg_neo4j.completion import archive, saved
 from kg_neo4j.completion.calibration import Scored, calibrate
 from kg_neo4j.completion.holdout import Holdout
 from kg_neo4j.completion.pipeline import Completion
@@ -101,7 +101,7 @@ def test_calibration_recovers_the_chance_of_a_missing_edge(missing):
     rows = ~real | is_missing | held
     odds = true_rate * (1 - missing) / (1 - true_rate * (1 - missing))
     scored = Scored(np.log(odds[rows] + 1e-9) * 0.9 + 0.2, np.zeros(rows.sum(), int), held[rows])
-    calibration = calibrate(scored, Holdout(np.array([0.1]), np.zeros(1), [held]))
+    calibration = calibrate(scored, Holdout(np.array([0.1]), np.zeros(1), [held]), np.array([0.1]))
     assert calibration.missing[0] == pytest.approx(missing / (1 - missing), rel=0.15)
     said, truth = calibration.confidence(scored.scores, scored.groups)[~scored.held], is_missing[rows][~scored.held]
     for low, high in ((0.1, 0.5), (0.5, 1)):
@@ -148,7 +148,7 @@ def edit_manifest(folder, **changes):
         (lambda folder, arrays: arrays.unlink(), "damaged"),
         (lambda folder, arrays: (folder / "model.json").write_text("[]"), "damaged"),
         (lambda folder, arrays: edit_manifest(folder, types=["A"]), "damaged"),
-        (lambda folder, arrays: edit_manifest(folder, format=saved.FORMAT + 1), "newer kg-neo4j"),
+        (lambda folder, arrays: edit_manifest(folder, format=archive.FORMAT + 1), "newer kg-neo4j"),
     ],
 )
 def test_a_damaged_or_newer_model(outcome, tmp_path, damage, message):

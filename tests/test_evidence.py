@@ -37,13 +37,15 @@ def test_path_features_are_the_precisions_of_the_paths_that_exist(graph):
         expected[h, :, t, min(len(shape), 4) - 1] += [held[shape, r] / (tried[shape] + 5) for r in range(4)]
 
     features = np.zeros((NODES * 4 * NODES, len(paths.PATH_FEATURES)), np.float32)
-    paths.describe(adjacency, paths.Paths.room(adjacency), paths.mine(adjacency, 0), *every_question(), features)
+    paths.describe(
+        adjacency, paths.Paths.room(2 * len(graph.triples)), paths.mine(adjacency, 0), *every_question(), features
+    )
     assert features[:, 1::4] == pytest.approx(expected.reshape(len(features), -1), abs=1e-4)
 
 
 @given(graphs)
 def test_rules_suggest_the_new_nodes_that_they_pull_hardest(graph):
-    adjacency, room = Adjacency.of(graph), paths.Paths.room(Adjacency.of(graph))
+    adjacency, room = Adjacency.of(graph), paths.Paths.room(2 * len(graph.triples))
     rules, (nodes, relations, others) = paths.mine(adjacency, 0), every_question()
     features = np.zeros((len(nodes), len(paths.PATH_FEATURES)), np.float32)
     paths.describe(adjacency, room, rules, nodes, relations, others, features)

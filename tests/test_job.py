@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -8,7 +6,6 @@ from kg_neo4j.errors import InputError
 
 OURS = "MATCH (a)-[r {kgNeo4j: true}]->(b) RETURN a.id, substring(type(r), 10), b.id, r.confidence"
 EVERYTHING = "MATCH (n) OPTIONAL MATCH (n)-[r]->() RETURN id(n), labels(n), n{.*}, id(r), r{.*} ORDER BY id(n), id(r)"
-COOKBOOK = Path(__file__).parents[1] / "cypher"
 
 
 def rows(result):
@@ -129,10 +126,10 @@ def test_an_interrupted_write_is_recorded_and_finished_by_the_next_run(loaded, c
     assert sorted(cypher(OURS)) == sorted(rows(result))
 
 
-def test_every_statement_in_the_cookbook_returns_rows(loaded, cypher):
+def test_every_statement_in_the_cookbook_returns_rows(loaded, cypher, cookbook):
     result = kg_neo4j.complete(loaded, yes=True)
     name = result.predictions.query("type == 'FRIEND'")["source_name"].iloc[0]
-    files = sorted(COOKBOOK.glob("*.cypher"))
+    files = sorted(cookbook.glob("*.cypher"))
     assert files
     for file in files:
-        assert cypher(file.read_text(), name=name, minConfidence=0.5), file.name
+        assert cypher(file.read_text(), name=name, type="FRIEND", minConfidence=0.5), file.name

@@ -18,13 +18,15 @@ from kg_neo4j.learn.ranking import filtered_ranks, held_out_quality, metrics
 from kg_neo4j.learn.recipe import choose
 from kg_neo4j.learn.table import Gradient, Penalty, Table
 from kg_neo4j.learn.trainer import Trainer
-from kg_neo4j.models import MODELS, rotate, transr
+from kg_neo4j.models import MODELS, boxes, rotate, transr
 from kg_neo4j.progress import Budget
 from kg_neo4j.settings import Training
 
 DIM = 6
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
-VARIANTS = [(name, norm) for name, model in MODELS.items() for norm in ((1, 2) if model.distance else (2,))]
+VARIANTS = [
+    (name, norm) for name, model in MODELS.items() for norm in ((1, 2) if model.distance and model.multiplies else (2,))
+]
 
 
 def as_complex(row):
@@ -39,12 +41,19 @@ def matrix(row):
     return np.eye(DIM) + transr.STIFFNESS * row[DIM:].reshape(DIM, DIM)
 
 
+def box_distance(low, high, point):
+    nearest = point.clip(low, high)
+    return abs(point - nearest).sum() + boxes.INSIDE * abs(nearest - (low + high) / 2).sum()
+
+
 FORMULAS = {
     "transe": lambda h, r, t, p: -np.linalg.norm(h + r - t, p),
     "transh": lambda h, r, t, p: (
         -np.linalg.norm(flattened(h, r[DIM:]) + flattened(r[:DIM], r[DIM:]) - flattened(t, r[DIM:]), p)
     ),
     "transr": lambda h, r, t, p: -np.linalg.norm(matrix(r) @ h + r[:DIM] - matrix(r) @ t, p),
+    "gqe": lambda h, r, t, p: -np.linalg.norm(h + r - t, p),
+    "query2box": lambda h, r, t, p: -box_distance(h + r[:DIM] - abs(r[DIM:]), h + r[:DIM] + abs(r[DIM:]), t),
     "distmult": lambda h, r, t, p: np.sum(h * r * t),
     "complex": lambda h, r, t, p: np.sum(as_complex(h) * as_complex(r) * as_complex(t).conj()).real,
     "rotate": lambda h, r, t, p: -np.linalg.norm(as_complex(h) * np.exp(1j * rotate.RADIANS * r) - as_complex(t), p),
@@ -92,8 +101,11 @@ def test_scores_follow_the_formula(name, norm):
 @pytest.mark.parametrize(("name", "norm"), VARIANTS)
 def test_the_fused_gradients_are_those_of_the_plain_score(name, norm):
     model, generator = MODELS[name](DIM, norm), torch.Generator().manual_seed(1)
-    queries, candidates = (torch.randn(2, size, DIM, generator=generator, requires_grad=True) for size in (3, 4))
-    weights = torch.rand(2, 3, 4, generator=generator) + 0.1
+    queries, candidates = (torch.randn(2, size, DIM, generator=generator) for size in (3, 5))
+    queries = model.start(queries)
+    queries = (queries + torch.rand(queries.shape, generator=generator)).requires_grad_()
+    candidates.requires_grad_()
+    weights = torch.rand(2, 3, 5, generator=generator) + 0.1
     fused, plain = model.compare.all(queries, candidates), model.compare.pairs(queries[:, :, None], candidates[:, None])
     torch.testing.assert_close(
         *(torch.autograd.grad(scores, (queries, candidates), weights) for scores in (fused, plain)),

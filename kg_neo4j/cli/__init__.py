@@ -8,29 +8,35 @@ from typing import Any
 
 import click
 
-from kg_neo4j.cli import complete, data, db, demo, learn, measure
+from kg_neo4j.cli import complete, data, db, demo, learn, measure, operate, query, review
 from kg_neo4j.cli.config import read_defaults
-from kg_neo4j.errors import InputError, KgError
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+from kg_neo4j.cli.unattended import exit_code, log, set_up_logs, stopping_on_sigterm
+from kg_neo4j.errors import KgError
 
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        set_up_logs(None)
         try:
-            return super().invoke(ctx)
-        except KgError as error:
-            message, code = f"Error: {error}", BAD_INPUT if isinstance(error, InputError) else FAILED
+            with stopping_on_sigterm():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except OSError as error:
-            message, code = f"Error: {error}. Fix that, then run this again.", FAILED
-        except MemoryError:
-            message, code = "Error: Out of memory. Leave part of the graph unread with --exclude-type.", FAILED
-        except (KeyboardInterrupt, click.Abort):
-            message, code = "\nInterrupted. Your own data is unchanged. Run the command again to finish.", INTERRUPTED
-        click.echo(message, err=True)
+        except (KgError, OSError, MemoryError, KeyboardInterrupt, click.Abort) as error:
+            code = exit_code(KeyboardInterrupt() if isinstance(error, click.Abort) else error)
+            log.error(_message(error), extra={"fields": {"exit_code": code}})
         raise click.exceptions.Exit(code)
+
+
+def _message(error: BaseException) -> str:
+    match error:
+        case KgError():
+            return f"Error: {error}"
+        case OSError():
+            return f"Error: {error}. Fix that, then run this again."
+        case MemoryError():
+            return "Error: Out of memory. Leave part of the graph unread with --exclude-type."
+    return "\nInterrupted. Your own data is unchanged. Run the command again to finish."
 
 
 @click.group("kg-neo4j", cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -61,7 +67,15 @@ for command in (
     complete.complete,
     learn.train,
     learn.predict,
+    learn.explain,
     measure.evaluate,
+    query.query,
+    query.publish,
+    operate.schedule,
+    operate.runs,
+    review.accept,
+    review.reject,
+    operate.report,
     data.undo,
 ):
     main.add_command(command)

@@ -8,8 +8,18 @@ import click
 
 import kg_neo4j
 from kg_neo4j.cli import options
-from kg_neo4j.cli.screen import Bars, interactive, print_edges, print_json, print_table, progress_bars, records
-from kg_neo4j.errors import InputError, require_known
+from kg_neo4j.cli.screen import (
+    Bars,
+    interactive,
+    print_edges,
+    print_json,
+    print_table,
+    progress_bars,
+    records,
+    saving_to,
+)
+from kg_neo4j.cli.unattended import log, log_style, measured, set_up_logs
+from kg_neo4j.errors import DatabaseError, InputError, require_known
 
 if TYPE_CHECKING:
     from kg_neo4j.job.complete import Result
@@ -18,34 +28,66 @@ if TYPE_CHECKING:
 EXAMPLES_A_TYPE = 3
 
 
-@click.command()
-@click.option("--dry-run", is_flag=True, help="Change nothing in the database.")
-@click.option("--min-confidence", default=0.5, show_default=True, help="Write only edges at least this likely.")
-@click.option(
-    "--max-edges", type=int, help="Keep this many at most. By default, for each type as many as it has edges."
+job_options = options.together(
+    click.option("--dry-run", is_flag=True, help="Change nothing in the database."),
+    click.option("--min-confidence", type=float, help="Write only edges at least this likely: by default 0.5."),
+    click.option(
+        "--max-edges", type=int, help="Keep this many at most. By default, for each type as many as it has edges."
+    ),
+    options.narrowing,
+    options.modelling,
+    click.option("--force", is_flag=True, help="Write even if the run looks worse than the last good one."),
+    click.option("--metrics-file", type=options.FILE, help="Write Prometheus metrics here after each run."),
+    click.option(
+        "--log-format",
+        type=click.Choice(["plain", "json"]),
+        expose_value=False,
+        callback=lambda context, option, style: set_up_logs(style),
+        help="Log lines with times to stderr, and draw no bars.",
+    ),
+    options.yes,
+    options.env_file,
+    options.as_json,
 )
-@options.narrowing
-@options.reading
-@options.model
-@options.training
-@options.saving
-@options.yes
-@options.env_file
-@options.as_json
-def complete(output: Path | None, env_file: Path | None, as_json: bool, **settings: Any) -> None:
-    """Find the likely missing edges, and write them back.
 
-    Each becomes (a)-[:PREDICTED_<TYPE> {confidence, run}]->(b). Your own data is never changed.
-    """
+
+def run(
+    output: Path | None, metrics_file: Path | None, env_file: Path | None, asking: bool, **settings: Any
+) -> "Result":
+    with measured(metrics_file, env_file), saving_to(output) as save:
+        with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
+            ask = partial(_ask, progress) if asking else None
+            result = kg_neo4j.complete(driver, database=database, ask=ask, progress=progress, **settings)
+        save(result.predictions)
+    if log_style():
+        fields = {name: getattr(result, name) for name in ("run", "fit", "written", "removed", "came_true", "seconds")}
+        log.info(_outcome(result), extra={"fields": fields})
+    return result
+
+
+def check_ahead(output: Path | None, metrics_file: Path | None, env_file: Path | None, **settings: Any) -> None:
+    """Raise now for what would make every run of a schedule fail. A server that is down may yet come up."""
+    from kg_neo4j.job.complete import check_settings
     from kg_neo4j.job.export import check_output
 
-    if output:
-        check_output(output)
-    with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
-        ask = partial(_ask, progress) if interactive() else None
-        result = kg_neo4j.complete(driver, database=database, ask=ask, progress=progress, **settings)
-    if output:
-        kg_neo4j.write_csv(result.predictions, output)
+    for path in filter(None, (output, metrics_file)):
+        check_output(path)
+    wanted = kg_neo4j.Options(**settings)
+    try:
+        with kg_neo4j.connect(env_file) as (driver, database):
+            check_settings(driver, database, wanted)
+    except DatabaseError as error:
+        log.warning(str(error))
+
+
+@click.command()
+@job_options
+def complete(as_json: bool, **settings: Any) -> None:
+    """Find the likely missing edges, and write them back.
+
+    Each becomes (a)-[:PREDICTED_<TYPE> {confidence, reason, run}]->(b). Your own data is never changed.
+    """
+    result, output = run(**settings, asking=interactive()), settings["output"]
     if as_json:
         print_json(result_json(result))
         return
@@ -69,7 +111,9 @@ def result_json(result: "Result") -> dict[str, Any]:
 
 def print_summary(result: "Result") -> None:
     if len(result.runners_up):
-        click.echo("Nothing cleared the bar. The best candidates:")
+        click.echo(
+            "The next best candidates:" if len(result.predictions) else "Nothing cleared the bar. The best candidates:"
+        )
         print_edges(result.runners_up)
     headings = {"type": "Type", "edges": "Edges", "predictions": "Predicted"}
     if result.run:
@@ -82,16 +126,21 @@ def print_summary(result: "Result") -> None:
     if any(result.types["note"]):
         headings["note"] = "Why none"
     print_table(result.types.reset_index(), headings)
-    took = f"{sum(result.seconds.values()):.1f} s" + ("" if result.trained else ", with the saved model")
-    if result.run:
-        click.echo(f"Run {result.run} wrote {result.written:,} edges and removed {result.removed:,} ({took}).")
-    else:
-        click.echo(f"{len(result.predictions):,} predictions ({took}). The database was not changed.")
+    click.echo(_outcome(result))
     if result.skipped:
         click.echo(
             f"Skipped {result.skipped:,} whose nodes changed during the run. A uniqueness constraint keeps a node "
             "recognisable while its other properties change."
         )
+
+
+def _outcome(result: "Result") -> str:
+    how = {"full": "", "updated": ", updating the saved model", "reused": ", with the saved model"}[result.fit]
+    took = f"{sum(result.seconds.values()):.1f} s{how}"
+    if not result.run:
+        return f"{len(result.predictions):,} predictions ({took}). The database was not changed."
+    true = f", of which {result.came_true:,} had come true" if result.came_true else ""
+    return f"Run {result.run} wrote {result.written:,} edges and removed {result.removed:,}{true} ({took})."
 
 
 def _ask(bars: Bars, proposal: "Proposal") -> Literal["all"] | list[str]:

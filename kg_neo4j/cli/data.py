@@ -7,8 +7,7 @@ import click
 
 import kg_neo4j
 from kg_neo4j.cli import options
-from kg_neo4j.cli.screen import interactive, print_json, progress_bars
-from kg_neo4j.errors import InputError
+from kg_neo4j.cli.screen import confirm, print_json, progress_bars
 
 if TYPE_CHECKING:
     from kg_neo4j.store.undo import Undone
@@ -36,15 +35,21 @@ def load(nodes_or_triples: Path, edges: Path | None, env_file: Path | None, as_j
 
 
 @click.command()
-@click.option("--all", "everything", is_flag=True, help="Remove every prediction and every record of ours.")
+@click.option("--all", "everything", is_flag=True, help="Remove every prediction and every record but the rejections.")
+@click.option("--forget-reviews", is_flag=True, help="With --all, remove the rejections too.")
 @options.yes
 @options.env_file
 @options.as_json
-def undo(everything: bool, yes: bool, env_file: Path | None, as_json: bool) -> None:
+def undo(everything: bool, forget_reviews: bool, yes: bool, env_file: Path | None, as_json: bool) -> None:
     """Put the predictions back as they were before the last run."""
     with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
         undone = kg_neo4j.undo(
-            driver, all=everything, database=database, confirm=None if yes else _confirm, progress=progress
+            driver,
+            all=everything,
+            forget_reviews=forget_reviews,
+            database=database,
+            confirm=None if yes else _confirm,
+            progress=progress,
         )
     if as_json:
         print_json(vars(undone))
@@ -61,6 +66,4 @@ def _confirm(plan: "Undone") -> bool:
         what = f"This takes back the {plan.removed:,} predictions of run {plan.run}, and restores {plan.restored:,}."
     else:
         what = f"This removes {plan.removed:,} predictions and {plan.records:,} records."
-    if not interactive():
-        raise InputError(f"{what} Pass --yes to go ahead.")
-    return click.confirm(f"{what} Go ahead?", err=True)
+    return confirm(what)

@@ -1,4 +1,4 @@
-"""`kg-neo4j train` and `kg-neo4j predict`: the steps of `complete` that leave the database alone."""
+"""`kg-neo4j train`, `predict` and `explain`: the steps of `complete` that leave the database alone."""
 
 from pathlib import Path
 from typing import Any
@@ -7,14 +7,20 @@ import click
 
 import kg_neo4j
 from kg_neo4j.cli import options
-from kg_neo4j.cli.screen import print_edges, print_json, print_table, progress_bars, records
+from kg_neo4j.cli.screen import (
+    plain,
+    print_edges,
+    print_json,
+    print_skipped,
+    print_table,
+    progress_bars,
+    records,
+    saving_to,
+)
 
 
 @click.command()
-@options.reading
-@options.model
-@options.training
-@options.saving
+@options.modelling
 @options.env_file
 @options.as_json
 def train(env_file: Path | None, as_json: bool, **settings: Any) -> None:
@@ -33,28 +39,63 @@ def train(env_file: Path | None, as_json: bool, **settings: Any) -> None:
 
 
 @click.command()
-@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, help="How many to list.")
+@click.option("--source", "--head", "source", metavar="NODE", help="List this node's likeliest targets.")
+@click.option(
+    "--target", "--tail", "target", metavar="NODE", help="Its likeliest sources. With --source, the types between."
+)
+@click.option("--candidates", type=options.FILE, help="Score each source, type, target row of this CSV file.")
+@click.option("--top", type=click.IntRange(min=1), help="How many to list: by default 20.")
 @click.option("--min-confidence", default=0.0, help="List only edges at least this likely.")
 @options.narrowing
-@options.reading
-@options.model
-@options.training
-@options.saving
+@options.modelling
 @options.env_file
 @options.as_json
 def predict(output: Path | None, env_file: Path | None, as_json: bool, **settings: Any) -> None:
-    """List the likeliest missing edges, without writing them. Trains first if the graph has no saved model."""
-    from kg_neo4j.job.export import check_output
+    """List the likeliest missing edges, without writing them. Trains first if the graph has no saved model.
 
-    if output:
-        check_output(output)
-    with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
-        edges = kg_neo4j.predict(driver, database=database, progress=progress, **settings)
-    if output:
-        kg_neo4j.write_csv(edges, output)
+    A NODE is a name, title or id, or a pattern such as "(:Person {name: 'Ann'})".
+    """
+    with saving_to(output) as save, kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
+        save(edges := kg_neo4j.predict(driver, database=database, progress=progress, **settings))
+    if settings["candidates"]:
+        print_skipped(edges["note"][edges["confidence"].isna()].to_dict())
     if as_json:
         print_json(records(edges))
+    elif settings["candidates"]:
+        print_table(
+            edges, {"source": "From", "type": "Type", "target": "To", "confidence": "Confidence", "note": "Note"}
+        )
     elif len(edges):
         print_edges(edges)
+    elif settings["source"] or settings["target"]:
+        click.echo("There is no candidate: the labels rule it out, or the node has its one edge of the type already.")
     else:
         click.echo("No candidate is that likely. `kg-neo4j complete --dry-run` says why, for each type.")
+
+
+@click.command()
+@click.argument("source")
+@click.argument("type")
+@click.argument("target")
+@options.modelling
+@options.env_file
+@options.as_json
+def explain(env_file: Path | None, as_json: bool, **settings: Any) -> None:
+    """Show why an edge is likely or not: its paths, their rules' records, and similar nodes.
+
+    SOURCE and TARGET are each a name, title or id, or a pattern such as "(:Person {name: 'Ann'})".
+    """
+    with kg_neo4j.connect(env_file) as (driver, database), progress_bars() as progress:
+        found = kg_neo4j.explain(driver, database=database, progress=progress, **settings)
+    if as_json:
+        print_json(vars(found) | {"evidence": records(found.evidence)})
+        return
+    note = f" ({found.note})" if found.note else ""
+    click.echo(plain(f"({found.source})-[:{found.type}]->({found.target}): confidence {found.confidence:.2f}{note}"))
+    for row in found.evidence.itertuples():
+        more = f", and {row.paths - 1:,} more like it" if row.paths > 1 else ""
+        click.echo(f"\n  {plain(row.rule)}\n    {plain(row.example)}{more}")
+    if len(found.evidence):
+        click.echo(f"\nWithout the edges shown, the confidence would be {found.confidence_without:.2f}.")
+    else:
+        click.echo("No path, rule or similar node raises it.")

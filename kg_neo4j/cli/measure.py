@@ -11,6 +11,7 @@ from kg_neo4j.cli import options
 from kg_neo4j.cli.screen import plain, print_json, print_table, progress_bars, records
 
 if TYPE_CHECKING:
+    from kg_neo4j.evaluation.queries import QueryEvaluation
     from kg_neo4j.evaluation.ranks import Evaluation
 
 METRICS = {"mrr": "MRR", "mr": "MR", "hits_at_1": "Hits@1", "hits_at_3": "Hits@3", "hits_at_10": "Hits@10"}
@@ -19,6 +20,12 @@ METRICS = {"mrr": "MRR", "mr": "MR", "hits_at_1": "Hits@1", "hits_at_3": "Hits@3
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), required=False)
 @click.option("--model", "models", multiple=True, metavar="NAME", help=f"{options.MODEL_HELP} Repeat it to compare.")
+@click.option(
+    "--queries", is_flag=False, flag_value="", metavar="[PATH]", help="Test multi-hop queries: these, or sampled."
+)
+@click.option("--engine", metavar="NAME", help="For --queries: search (the default), box or point.")
+@click.option("--split-by", metavar="PROPERTY", help="Train on the past and test on the future, by this property.")
+@click.option("--train-only", is_flag=True, help="Fit auto's ranker on edges held out of train, and not on valid.")
 @options.reading
 @options.training
 @options.env_file
@@ -31,6 +38,16 @@ def evaluate(
     FOLDER holds train, valid and test files of triples. Without it, the database's own edges are split.
     """
     source = nullcontext((folder, None)) if folder else kg_neo4j.connect(env_file)
+    queries, engine = settings.pop("queries"), settings.pop("engine")
+    if queries is not None or engine:
+        if len(models) > 1:
+            raise click.UsageError("Queries are evaluated with one --model at a time.")
+        del settings["train_only"]
+        settings |= {"engine": engine or "search", "model": (*models, "auto")[0]}
+        with source as (data, database), progress_bars() as progress:
+            measured = kg_neo4j.evaluate_queries(data, queries, database=database, progress=progress, **settings)
+        _print_shapes(measured, as_json)
+        return
     with source as (data, database), progress_bars() as progress:
         result = kg_neo4j.evaluate(data, database=database, model=models or "auto", progress=progress, **settings)
     *names, baseline = result.overall.index
@@ -45,12 +62,28 @@ def evaluate(
     table = table.join(mrr.add_suffix(" MRR")).sort_values("test_edges", ascending=False, kind="stable")
     headings = {"type": "Type", "test_edges": "Tested"} | headings | {f"{baseline} MRR": "Most popular\nMRR"}
     print_table(table.reset_index(), headings, digits=3)
-    print_table(result.overall.reset_index(), {"model": "Model"} | METRICS | {"train_seconds": "Seconds"}, digits=3)
+    print_table(
+        result.overall.reset_index(),
+        {"model": "Model"} | METRICS | {"mrr_over_types": "MRR, mean\nover types", "train_seconds": "Seconds"},
+        digits=3,
+    )
     click.echo(
         "Edges: {train:,} train, {valid:,} valid, {test:,} test, each asked in both directions.".format(**result.edges)
     )
     if result.untested:
         click.echo(plain(f"Not tested, for want of a test edge: {', '.join(result.untested)}."))
+
+
+def _print_shapes(result: "QueryEvaluation", as_json: bool) -> None:
+    if as_json:
+        print_json(result.overall | {"shapes": records(result.shapes.reset_index())})
+        return
+    print_table(result.shapes.reset_index(), {"shape": "Shape", "queries": "Queries"} | METRICS, digits=3)
+    click.echo(
+        "Mean over shapes: Hits@3 {hits_at_3:.3f}, MRR {mrr:.3f}. Trained in {train_seconds:.0f} s.".format(
+            **result.overall
+        )
+    )
 
 
 def _scores(result: "Evaluation", name: str) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from kg_neo4j.settings import ASSUMED_MISSING, OTHER_TYPES
+
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -24,21 +26,33 @@ def _norm(context: click.Context, option: click.Parameter, value: str | None) ->
     return int(value[-1]) if value else 2
 
 
-MODEL_HELP = "auto (the default), or one embedding alone: transe, transh, transr, distmult, complex, rotate."
+def _shares(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> float | dict[str, float]:
+    try:
+        shares = {name: float(share) for name, _, share in (value.rpartition("=") for value in values)}
+    except ValueError:
+        raise click.BadParameter("Give a share such as 0.2, or TYPE=0.2.") from None
+    return shares if shares.keys() - {OTHER_TYPES} else shares.get(OTHER_TYPES, ASSUMED_MISSING)
 
-model = click.option("--model", default="auto", metavar="NAME", help=MODEL_HELP)
+
+MODEL_HELP = (
+    "auto (the default), or one embedding alone: transe, transh, transr, distmult, complex, rotate, gqe, query2box."
+)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value instead of tables.")
 env_file = click.option("--env-file", type=FILE, help="A file of NEO4J_... settings, such as the one from Aura.")
 mirror = click.option("--mirror", metavar="URL", envvar="KG_NEO4J_MIRROR", help="Maven mirror to download Neo4j from.")
+model_dir = click.option("--model-dir", type=FOLDER, help="Keep saved models here instead of in your data folder.")
 yes = click.option("--yes", "-y", is_flag=True, help="Answer the confirmation with yes.")
 
 reading = together(
     click.option("--exclude-type", "exclude_types", multiple=True, metavar="TYPE", help="Leave this type unread."),
     click.option("--exclude-label", "exclude_labels", multiple=True, metavar="LABEL", help="Leave these nodes unread."),
+    click.option("--source-query", metavar="CYPHER", help="Learn from the source, type and target that this returns."),
 )
 narrowing = together(
     click.option("--type", "types", multiple=True, metavar="TYPE", help="Predict only this type. Repeatable."),
     click.option("--label", "labels", multiple=True, metavar="LABEL", help="Predict only edges that touch this label."),
+    click.option("--top-per-node", type=int, metavar="K", help="Each node's K best of each type, however unsure."),
     click.option("--output", type=FILE, help="Also write the predictions to this CSV file."),
 )
 training = together(
@@ -58,5 +72,18 @@ training = together(
 )
 saving = together(
     click.option("--retrain", is_flag=True, help="Ignore the saved model."),
-    click.option("--model-dir", type=FOLDER, help="Keep saved models here instead of in your data folder."),
+    model_dir,
+)
+modelling = together(
+    reading,
+    click.option("--model", default="auto", metavar="NAME", help=MODEL_HELP),
+    click.option(
+        "--missing-share",
+        multiple=True,
+        metavar="[TYPE=]SHARE",
+        callback=_shares,
+        help="The share of true edges that are missing, at most: by default 0.1. Repeatable.",
+    ),
+    training,
+    saving,
 )

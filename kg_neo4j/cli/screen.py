@@ -3,12 +3,18 @@
 import json
 import math
 import re
+import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+import kg_neo4j
+from kg_neo4j.cli.unattended import log, log_style
+from kg_neo4j.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,13 +24,36 @@ def interactive() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
+def confirm(what: str) -> bool:
+    if not interactive():
+        raise InputError(f"{what} Pass --yes to go ahead.")
+    return click.confirm(f"{what} Go ahead?", err=True)
+
+
+@contextmanager
+def saving_to(output: Path | None) -> Iterator[Callable[["pd.DataFrame"], None]]:
+    """A function that writes a CSV file, if one is named. Whether it can be written is checked first."""
+    from kg_neo4j.job.export import check_output
+
+    if output:
+        check_output(output)
+    yield lambda frame: kg_neo4j.write_csv(frame, output) if output else None
+
+
+def print_skipped(notes: Mapping[int, str]) -> None:
+    for line, note in list(notes.items())[:20]:
+        click.echo(f"Line {line}: {plain(note)}.", err=True)
+    if len(notes) > 20:
+        click.echo(f"... and {len(notes) - 20:,} more lines. --json lists them all.", err=True)
+
+
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2))
+    click.echo(json.dumps(value, indent=2, default=str))
 
 
 def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
     """Rows as JSON has them, with null for NaN."""
-    return json.loads(frame.to_json(orient="records", double_precision=6))
+    return json.loads(frame.to_json(orient="records", double_precision=6, date_format="iso"))
 
 
 def plain(value: Any, digits: int = 2) -> str:
@@ -49,7 +78,7 @@ def print_table(frame: "pd.DataFrame", headings: Mapping[str, str], *, digits: i
         table.add_column(
             Text(heading), justify="right" if name in numbers else "left", no_wrap=name in numbers, overflow="fold"
         )
-    for row in frame[list(headings)].itertuples(index=False):
+    for row in frame[list(headings)].astype(object).where(frame.notna(), "").itertuples(index=False):
         table.add_row(*(Text(plain(value, digits)) for value in row))
     console = Console(stderr=err)
     if not console.is_terminal:
@@ -59,8 +88,10 @@ def print_table(frame: "pd.DataFrame", headings: Mapping[str, str], *, digits: i
 
 
 def print_edges(edges: "pd.DataFrame", more: Sequence[tuple[str, str]] = (), err: bool = False) -> None:
-    headings = {"source_name": "From", "type": "Type", "target_name": "To", "confidence": "Confidence"}
-    print_table(edges, headings | dict(more), err=err)
+    headings = {"source_name": "From", "type": "Type", "target_name": "To", "confidence": "Confidence"} | dict(more)
+    if "reason" in edges and (not sys.stdout.isatty() or shutil.get_terminal_size().columns >= 120):
+        headings["reason"] = "Why"
+    print_table(edges, headings, err=err)
 
 
 class Bars:
@@ -68,9 +99,9 @@ class Bars:
 
     def __init__(self) -> None:
         from rich.console import Console
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-        columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
         self._bars = Progress(
             *columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False
         )
@@ -79,10 +110,10 @@ class Bars:
     def __call__(self, stage: str, done: float) -> None:
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage, total=1)
-            if sys.stderr.isatty():
+            if sys.stderr.isatty() and not log_style():
                 self._bars.start()
             else:
-                click.echo(f"{stage}...", err=True)
+                log.info("%s...", stage)
         self._bars.update(self._tasks[stage], completed=done)
 
     def clear(self) -> None:

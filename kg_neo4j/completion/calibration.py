@@ -18,8 +18,8 @@ from torch.nn.functional import softplus
 
 from kg_neo4j.completion.adam import Adam
 from kg_neo4j.completion.holdout import Holdout
-from kg_neo4j.graph.folds import ASSUMED_MISSING
 from kg_neo4j.learn.embedding import by_relation
+from kg_neo4j.settings import ASSUMED_MISSING
 
 PER_STORED = ASSUMED_MISSING / (1 - ASSUMED_MISSING)
 MOST_CONFIDENT = 0.99
@@ -36,6 +36,9 @@ class Scored:
     scores: np.ndarray
     groups: np.ndarray
     held: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Scored":
+        return Scored(self.scores[rows], self.groups[rows], self.held[rows])
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,12 @@ class Calibration:
         level = scores + (self.drift + np.log(self.missing))[groups]
         chance = _log_chance(torch.from_numpy(level), torch.from_numpy(self.curve[groups])).exp().numpy()
         return np.minimum(chance, self.ceiling[groups])
+
+    def for_types(self, types: np.ndarray) -> "Calibration":
+        """With these types in this order. -1 is a new one, which no held-out edge has vouched for."""
+        new = {"curve": self.curve.mean(0), "missing": PER_STORED, "ceiling": _ceiling(0), "drift": 0}
+        rows = np.maximum(2 * types[:, None] + [0, 1], -1).ravel()
+        return Calibration(**{name: np.concatenate([old, [new[name]]])[rows] for name, old in vars(self).items()})
 
     def without_drift(self, before: Scored, after: Scored) -> "Calibration":
         """Allow for the whole graph being denser than a fold's, which makes every candidate look more promising.
@@ -85,8 +94,9 @@ def _log_chance(level: Tensor, curve: Tensor) -> Tensor:
     return -softplus(-corner * line) / corner
 
 
-def calibrate(scored: Scored, holdout: Holdout) -> Calibration:
-    missing = _missing_per_stored(scored, holdout)
+def calibrate(scored: Scored, holdout: Holdout, assumed: np.ndarray) -> Calibration:
+    """`assumed` is the share of each type's true edges that are missing, unless the scores show that it is less."""
+    missing = _missing_per_stored(scored, holdout, assumed / (1 - assumed))
     curve = _fit_curve(scored, missing, holdout.share.repeat(2))
     free = Calibration(curve, missing, np.ones(len(missing)), np.zeros(len(missing)))
     # A type that has few held-out edges to show for itself borrows no high confidence from the others.
@@ -94,12 +104,26 @@ def calibrate(scored: Scored, holdout: Holdout) -> Calibration:
     witnesses = np.bincount(
         groups >> 1, free.confidence(scored.scores[scored.held], groups) >= 0.25, len(holdout.share)
     )
-    return replace(free, ceiling=np.minimum((witnesses + 1) / (witnesses + 4), MOST_CONFIDENT).repeat(2))
+    return replace(free, ceiling=_ceiling(witnesses).repeat(2))
 
 
-def _missing_per_stored(scored: Scored, holdout: Holdout) -> np.ndarray:
+def reliability(calibration: Calibration, scored: Scored, holdout: Holdout) -> np.ndarray:
+    """Rows of `Fitted.reliability`. Each held-out edge in a band stands for missing / held out true ones there."""
+    said = calibration.confidence(scored.scores, scored.groups)
+    bands, worth = (said * 10).astype(int), scored.held * (calibration.missing / holdout.share.repeat(2))[scored.groups]
+    size, total, true, variance = (
+        np.bincount(bands, each, 10) for each in (~scored.held, said * ~scored.held, worth, worth**2)
+    )
+    return np.column_stack([size, (np.stack([total, true, np.sqrt(variance)]) / np.maximum(size, 1)).clip(max=1).T])
+
+
+def _ceiling(witnesses: np.ndarray | int) -> np.ndarray:
+    return np.minimum((witnesses + 1) / (witnesses + 4), MOST_CONFIDENT)
+
+
+def _missing_per_stored(scored: Scored, holdout: Holdout, assumed: np.ndarray) -> np.ndarray:
     """Among a group's surest candidates, missing / held out is at most unlabelled / held out."""
-    missing, folds = np.full((len(holdout.share), 2), PER_STORED), len(holdout.folds)
+    missing, folds = assumed[:, None].repeat(2, 1), len(holdout.folds)
     for group, rows in by_relation(scored.groups):
         held = np.cumsum(scored.held[rows[np.argsort(-scored.scores[rows], kind="stable")]])
         unlabelled, share = np.arange(1, len(rows) + 1) - held, holdout.share[group >> 1]
@@ -107,7 +131,7 @@ def _missing_per_stored(scored: Scored, holdout: Holdout) -> np.ndarray:
         most = (np.sqrt(unlabelled + folds) + 1.75 * np.sqrt(folds)) ** 2
         cautious = most / np.maximum(np.sqrt(held) - 1, 1e-3) ** 2 * share
         best = cautious.argmin()
-        if cautious[best] < PER_STORED:
+        if cautious[best] < assumed[group >> 1]:
             missing[divmod(group, 2)] = (unlabelled[best] + folds) / held[best] * share
     # Where twins go missing together, how many edges are missing alone says nothing of how many pairs are.
     return np.where(holdout.together[:, None] > 0.25, missing, missing.min(1, keepdims=True)).ravel()

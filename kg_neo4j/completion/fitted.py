@@ -1,6 +1,6 @@
 """Everything that fitting produces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.recipe import Recipe
 from kg_neo4j.settings import Training
 
+EXPLAINED_FROM = 0.5
+"""Predictions this likely are saved with their reasons. The others get theirs when they are asked for."""
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -19,16 +22,27 @@ class Predictions:
 
     triples: np.ndarray
     confidence: np.ndarray
+    reasons: np.ndarray
+    """A row for each of the first so many. See `reasons.WIDTH`."""
+
+    def __getitem__(self, first: slice) -> "Predictions":
+        return Predictions(self.triples[first], self.confidence[first], self.reasons[first])
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """A graph, what was learnt from it, and the edges that it likely misses."""
-
+class Embedded:
     graph: Graph
     training: Training
     recipe: Recipe
     embedding: Embedding
+    changed: float = field(default=0, kw_only=True)
+    """The edges added and removed since it was trained, for each edge."""
+
+
+@dataclass(frozen=True)
+class Fitted(Embedded):
+    """A graph, what was learnt from it, and the edges that it likely misses."""
+
     features: list[str]
     ranker: Ranker
     calibration: Calibration
@@ -36,5 +50,7 @@ class Fitted:
     quality: pd.DataFrame
     """By type: `held_out` edges, `held_out_found` (their share among as many best candidates as should be true),
     `assumed_missing` (share of the true edges) and `once_per_pair`."""
+    reliability: np.ndarray
+    """A row for each band of confidence on the folds: candidates, mean said, share true, and its standard error."""
     pinned: bool = False
     """Fitted by `train`, so that later steps use it without repeating its settings."""

@@ -5,21 +5,23 @@ edges among them teach the ranker and calibrate it. The last fold's embedding th
 the ranker meets the vectors that it was fitted on.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.completion import features
-from kg_neo4j.completion.calibration import MOST_CONFIDENT, Scored, calibrate
-from kg_neo4j.completion.fitted import Fitted, Predictions
+from kg_neo4j.completion.calibration import Scored, calibrate, reliability
+from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
+from kg_neo4j.completion.features import Describer
+from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.holdout import Holdout, hold_out
 from kg_neo4j.completion.learnable import require_examples, require_shape, require_signal
 from kg_neo4j.completion.ranker import NETWORKS, Examples, fit_ranker
+from kg_neo4j.completion.reasons import Reasoner
 from kg_neo4j.completion.retrieval import Stage, retrieve
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.arrays import best_of_each, find, firsts
+from kg_neo4j.graph.arrays import best_of_each, find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import mix
 from kg_neo4j.graph.schema import Schema
@@ -34,34 +36,10 @@ from kg_neo4j.settings import Training
 LEARNING, PREDICTING = "Learning from held-out edges", "Predicting"
 CATCH_UP = 0.2
 """The share of its training that the last embedding gets again, on the whole graph."""
-DIGITS = 3
-
-
-@dataclass(frozen=True)
-class _Facts:
-    """Scored candidates, with the two directions of a once-per-pair type merged into the likelier."""
-
-    keys: np.ndarray
-    triples: np.ndarray
-    scored: Scored
-
-    @classmethod
-    def merge(cls, schema: Schema, triples: np.ndarray, twinned: np.ndarray, scores: np.ndarray) -> "_Facts":
-        keys = schema.facts(triples)
-        order = np.lexsort((-scores, keys))
-        opens = np.flatnonzero(firsts(keys[order]))
-        kept = order[opens]
-        held = np.logical_or.reduceat(schema.graph.has(triples)[order], opens)
-        groups = 2 * triples[kept, 1].astype(np.int64) + twinned[kept]
-        return cls(keys[kept], triples[kept], Scored(np.logaddexp.reduceat(scores[order], opens), groups, held))
 
 
 def _joined(parts: list[Scored]) -> Scored:
     return Scored(*(np.concatenate(columns) for columns in zip(*(vars(each).values() for each in parts), strict=True)))
-
-
-def _chosen(scored: Scored, rows: np.ndarray) -> Scored:
-    return Scored(*(column[rows] for column in vars(scored).values()))
 
 
 class Completion:
@@ -83,7 +61,7 @@ class Completion:
         scores = self._ranker.score(examples.features, examples.types, examples.parts)
         by_fold = np.split(scores, np.cumsum([len(triples) for triples, _ in folds])[:-1])
         self._calibrate(
-            holdout, [_Facts.merge(self._schema, *fold, each) for fold, each in zip(folds, by_fold, strict=True)]
+            holdout, [Facts.merge(self._schema, *fold, each) for fold, each in zip(folds, by_fold, strict=True)]
         )
         epochs = trainer.steps * self._recipe.batch / (2 * len(graph.triples)) * CATCH_UP
         self._embedding = trainer.train(graph, budget.share(0.9), progress, epochs=epochs, pace=0.5)
@@ -110,7 +88,7 @@ class Completion:
             )
             candidates = retrieve(stage, part(progress, LEARNING, 0.7, 0.85))
             folds.append((candidates.triples, self._schema.has_twin(candidates.triples, rest)))
-            rows.append(features.describe(stage, candidates, part(progress, LEARNING, 0.85, 1)))
+            rows.append(Describer(stage)(candidates, part(progress, LEARNING, 0.85, 1)))
         self._progress(LEARNING, 1)
         return trainer, folds, rows[0] if len(rows) == 1 else np.concatenate(rows)
 
@@ -120,11 +98,12 @@ class Completion:
         parts = (mix(self._training.seed, self._schema.facts(triples)) % NETWORKS).astype(np.int8)
         return Examples(rows, types, held, np.log(holdout.share)[types], parts)
 
-    def _calibrate(self, holdout: Holdout, folds: list[_Facts]) -> None:
+    def _calibrate(self, holdout: Holdout, folds: list[Facts]) -> None:
         graph, scored = self._graph, _joined([fold.scored for fold in folds])
         held_out = np.bincount(graph.triples[np.any(holdout.folds, 0), 1], minlength=graph.n_types)
         require_signal(self._schema, scored, held_out / len(folds))
-        self._calibration = calibrate(scored, holdout)
+        self._calibration = calibrate(scored, holdout, np.array(self._training.missing_shares(graph.types)))
+        self._reliability = reliability(self._calibration, scored, holdout)
 
         lone, with_twin = self._calibration.missing.reshape(-1, 2).T
         missing, types = holdout.together * lone + (1 - holdout.together) * with_twin, scored.groups >> 1
@@ -140,44 +119,35 @@ class Completion:
         )
         best = best_of_each(scored.scores, scored.groups, held_out.repeat(2) * 2)
         best = best[~scored.held[best]]
-        self._promising = np.concatenate([fold.keys for fold in folds])[best], _chosen(scored, best)
+        self._promising = np.concatenate([fold.keys for fold in folds])[best], scored[best]
 
     def predict(self) -> Fitted:
         graph, schema, progress = self._graph, self._schema, self._progress
         stage = self._stage(graph, self._embedding)
-        candidates = retrieve(stage, part(progress, PREDICTING, 0, 0.4))
-        triples, rows = candidates.triples, features.describe(stage, candidates, part(progress, PREDICTING, 0.4, 0.85))
-        facts = _Facts.merge(
+        candidates, describer = retrieve(stage, part(progress, PREDICTING, 0, 0.4)), Describer(stage)
+        triples, rows = candidates.triples, describer(candidates, part(progress, PREDICTING, 0.4, 0.85))
+        facts = Facts.merge(
             schema, triples, schema.has_twin(triples, graph), self._ranker.score(rows, triples[:, 1].copy())
         )
 
         keys, before = self._promising
         places = find(facts.keys, keys)
-        calibration = self._calibration.without_drift(
-            _chosen(before, places >= 0), _chosen(facts.scored, places[places >= 0])
-        )
+        calibration = self._calibration.without_drift(before[places >= 0], facts.scored[places[places >= 0]])
         confidence = calibration.confidence(facts.scored.scores, facts.scored.groups)
-        confidence = _one_answer_each(schema, facts.triples, confidence).round(DIGITS)
+        confidence = one_answer_each(schema, facts.triples, confidence).round(DIGITS)
         order = np.lexsort((-facts.scored.scores, -confidence))[: np.count_nonzero(confidence)]
+        sure = facts.rows[order[: np.count_nonzero(confidence >= EXPLAINED_FROM)]]
+        reasons = Reasoner(describer, self._ranker, describer.names).short(triples[sure], rows[sure])
         progress(PREDICTING, 1)
         return Fitted(
             graph,
             self._training,
             self._recipe,
             self._embedding,
-            features.feature_names(stage.rules is not None),
+            describer.names,
             self._ranker,
             calibration,
-            Predictions(facts.triples[order], confidence[order]),
+            Predictions(facts.triples[order], confidence[order], reasons),
             self._quality,
+            self._reliability,
         )
-
-
-def _one_answer_each(schema: Schema, triples: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """Where a slot has room for one answer, its candidates' chances add up to less than 1."""
-    for column, relations in ((0, 2 * triples[:, 1]), (2, 2 * triples[:, 1] + 1)):
-        rows = np.flatnonzero(schema.single[relations])
-        keys = triples[rows, column].astype(np.int64) * len(schema.single) + relations[rows]
-        slots = np.unique(keys, return_inverse=True)[1]
-        confidence[rows] /= np.maximum(np.bincount(slots, confidence[rows]) / MOST_CONFIDENT, 1)[slots]
-    return confidence

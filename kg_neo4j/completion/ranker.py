@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, silu
+from torch.nn.functional import binary_cross_entropy_with_logits, pad, silu
 
 from kg_neo4j.completion.adam import Adam
 from kg_neo4j.progress import Budget, Progress
@@ -21,9 +21,10 @@ WIDTH = 64
 BATCH = 512
 NEGATIVES_A_POSITIVE = 8
 EPOCHS = 10
-STEP_RANGE = (200, 2_000)
+STEP_RANGE = (200, 5_000)
 RATE = 0.01
-DECAY = 1.0
+DECAY = 1_500
+"""Weight decay times steps. Many examples need less of it."""
 BLOCK = 4_096
 
 
@@ -66,6 +67,12 @@ class Ranker:
         hidden = hidden + silu(torch.baddbmm(second_bias[:, None], hidden, second.unflatten(1, (WIDTH, WIDTH))))
         return (base + hidden @ last[..., None] + inputs @ direct[..., None])[..., 0] - 3
 
+    def for_types(self, types: np.ndarray) -> "Ranker":
+        """With these types in this order. -1 is a new one, which is scored as no type in particular."""
+        shared, by_type = self.weights.tensor_split([sum(_sizes(self.scaling.shape[1]))], 1)
+        by_type = pad(by_type.unflatten(1, (-1, 2 * WIDTH + 1)), (0, 0, 0, 1))
+        return Ranker(self.scaling, torch.cat([shared, by_type[:, types].flatten(1)], 1))
+
     @torch.no_grad()
     def score(self, features: np.ndarray, types: np.ndarray, parts: np.ndarray | None = None) -> np.ndarray:
         """Log odds without the offset: the networks' mean or, given `parts`, from the one that left each row out."""
@@ -86,9 +93,9 @@ def _sizes(n_features: int) -> list[int]:
 def fit_ranker(examples: Examples, n_types: int, seed: int, budget: Budget, progress: Progress) -> Ranker:
     random = np.random.default_rng(seed)
     ranker = _untrained(examples.features, n_types, random)
-    optimiser = Adam(ranker.weights, DECAY)
     positives = int(examples.held.sum())
     steps = int(np.clip(EPOCHS * positives * (1 + NEGATIVES_A_POSITIVE) / BATCH, *STEP_RANGE))
+    optimiser = Adam(ranker.weights, min(1, DECAY / steps))
     interest, refined = np.ones(len(examples.held)), False
     step, done = 0, 0.0
     while done < 1:

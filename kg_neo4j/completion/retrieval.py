@@ -1,20 +1,21 @@
 """Ask every slot that could miss an edge for its likeliest answers: by embedding, and by rules."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
 
 from kg_neo4j.evidence import paths
-from kg_neo4j.graph.adjacency import Adjacency, as_triples
+from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
 from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.kernels import cut, in_parallel
-from kg_neo4j.learn.embedding import Embedding
+from kg_neo4j.learn.embedding import Embedding, by_relation
 from kg_neo4j.learn.ranking import known_answers
-from kg_neo4j.progress import Progress, part
+from kg_neo4j.progress import Progress, part, silent
 
 STAGE = "Finding candidates"
 WIDTHS = (4, 2)
@@ -36,6 +37,26 @@ class Stage:
     embedding: Embedding
     rules: paths.Rules | None
 
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        return self.adjacency.degrees
+
+    @cached_property
+    def _largest_degree(self) -> int:
+        return int(self.degrees.max())
+
+    def room(self) -> paths.Paths:
+        return paths.Paths.room(self._largest_degree)
+
+    def askable(self, relation: int) -> np.ndarray:
+        """The nodes that have some edge, and the labels that `relation` leads from."""
+        return np.flatnonzero(np.isin(self.graph.kind, self.schema.kind_pairs(relation)[0]) & (self.degrees > 0))
+
+    @cached_property
+    def ends(self) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        """For a relation, the nodes to ask and the nodes that may answer."""
+        return lru_cache(32)(partial(_ends, self.schema, self.adjacency, np.flatnonzero(self.degrees)))
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -48,34 +69,37 @@ class Candidates:
 
 def retrieve(stage: Stage, progress: Progress) -> Candidates:
     """The candidates of the whole graph."""
-    linked = np.flatnonzero(stage.adjacency.degrees)
-    questions = ((relation, *_ends(stage, relation, linked)) for relation in range(stage.adjacency.n_relations))
+    questions = ((relation, *stage.ends(relation)) for relation in range(stage.adjacency.n_relations))
     return answer(stage, questions, WIDTHS, progress)
 
 
 def answer(
-    stage: Stage, questions: Iterable[tuple[int, np.ndarray, np.ndarray]], widths: tuple[int, int], progress: Progress
+    stage: Stage,
+    questions: Iterable[tuple[int, np.ndarray, np.ndarray]],
+    widths: tuple[int, int],
+    progress: Progress = silent,
+    growing: bool = True,
 ) -> Candidates:
-    """The candidates for each (relation, nodes to ask, nodes that may answer). Fuller slots get above `widths`."""
+    """The candidates for each (relation, nodes to ask, nodes that may answer). Fuller slots get more, if `growing`."""
     graph, adjacency = stage.graph, stage.adjacency
-    found, slots, features = [], [], []
+    found, slots, features = [graph.triples[:0]], [adjacency.key[:0]], [np.empty((0, len(SLOT_FEATURES)), np.float32)]
     share = 0.7 if stage.rules else 1
     for relation, nodes, pool in questions:
         if len(nodes) and len(pool):
-            nodes = nodes[np.argsort(adjacency.filled(nodes, relation), kind="stable")]  # So that a block wants alike.
-            rows, others, summary = _by_embedding(stage, relation, nodes, pool, widths[0])
+            filled = adjacency.filled(nodes, relation)
+            order = np.argsort(filled, kind="stable")  # So that a block wants alike.
+            nodes, wanted = nodes[order], np.minimum(widths[0] + growing * filled[order] * 2 // 5, len(pool))
+            rows, others, summary = _by_embedding(stage, relation, nodes, pool, wanted)
             found.append(as_triples(nodes[rows], np.full(len(rows), relation), others))
-            slots.append(nodes.astype(np.int64) * adjacency.n_relations + relation)
+            slots.append(adjacency.slots(nodes, relation))
             features.append(summary)
         progress(STAGE, share * (relation + 1) / adjacency.n_relations)
-    if not slots:
-        return Candidates(graph.triples[:0], np.empty(0, np.int64), np.empty((0, len(SLOT_FEATURES)), np.float32))
     order = np.argsort(np.concatenate(slots))
     keys, slot_features = np.concatenate(slots)[order], np.concatenate(features)[order]
     if stage.rules:
-        suggested, slot_features[:, 4:] = _by_rules(
-            stage, stage.rules, keys, widths[1], part(progress, STAGE, share, 1)
-        )
+        nodes, relations = (each.astype(np.int32) for each in np.divmod(keys, adjacency.n_relations))
+        wanted = widths[1] + growing * adjacency.filled(nodes, relations) // 7
+        suggested, slot_features[:, 4:] = _by_rules(stage, nodes, relations, wanted, part(progress, STAGE, share, 1))
         found.append(suggested)
     triples = np.concatenate(found)
     # Where a type is stored once for each pair, the pair's chance is the sum of its two directions'.
@@ -84,9 +108,26 @@ def answer(
     return Candidates(triples[stage.schema.admits(triples, graph, adjacency)], keys, slot_features)
 
 
-def _ends(stage: Stage, relation: int, linked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes to ask, and the nodes that may answer."""
-    kind, adjacency, schema = stage.graph.kind, stage.adjacency, stage.schema
+def summarise(stage: Stage, triples: np.ndarray, known: Candidates | None = None) -> Candidates:
+    """`triples`, with those of their slots that `retrieve` would ask. Slots that `known` has are not asked again."""
+    slots, questions, kept = distinct(stage.adjacency.slots(*both_ways(triples).T[:2])), [], []
+    nodes, relations = np.divmod(slots, stage.adjacency.n_relations)
+    places = find(known.slots, slots) if known else np.full(len(slots), -1)
+    for relation, rows in by_relation(relations):
+        asked, pool = stage.ends(relation)
+        rows = rows[find(asked, nodes[rows]) >= 0]
+        questions.append((relation, nodes[rows[places[rows] < 0]], pool))
+        kept.append(places[rows[places[rows] >= 0]])
+    found = answer(stage, questions, (1, 0), growing=False)
+    slots, features = found.slots, found.slot_features
+    if known and kept:
+        rows = np.concatenate(kept)
+        slots, features = np.append(slots, known.slots[rows]), np.vstack([features, known.slot_features[rows]])
+    return Candidates(triples, np.sort(slots), features[np.argsort(slots)])
+
+
+def _ends(schema: Schema, adjacency: Adjacency, linked: np.ndarray, relation: int) -> tuple[np.ndarray, np.ndarray]:
+    kind = schema.graph.kind
     nodes, pool = (linked[np.isin(kind[linked], kinds)] for kinds in schema.kind_pairs(relation))
     filled = adjacency.filled(nodes, relation)
     usual = (np.bincount(kind[nodes], filled > 0) >= USUAL_SHARE * np.bincount(kind[nodes]))[kind[nodes]]
@@ -97,12 +138,10 @@ def _ends(stage: Stage, relation: int, linked: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _by_embedding(
-    stage: Stage, relation: int, nodes: np.ndarray, pool: np.ndarray, width: int
+    stage: Stage, relation: int, nodes: np.ndarray, pool: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best new answers as (row in `nodes`, node), and each slot's features."""
     adjacency, schema, kind, device = stage.adjacency, stage.schema, stage.graph.kind, stage.embedding.device
-    filled = adjacency.filled(nodes, relation)
-    wanted = np.minimum(width + filled * 2 // 5, len(pool))
     column = np.full(stage.graph.n_nodes, -1)
     column[pool] = np.arange(len(pool))
     barred = _barred_kinds(schema, relation)
@@ -153,17 +192,17 @@ def _barred_kinds(schema: Schema, relation: int) -> tuple[np.ndarray, np.ndarray
 
 
 def _by_rules(
-    stage: Stage, rules: paths.Rules, slots: np.ndarray, width: int, progress: Progress
+    stage: Stage, nodes: np.ndarray, relations: np.ndarray, wanted: np.ndarray, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     """The edges that the rules favour most, and each slot's last two features."""
-    nodes, relations = (each.astype(np.int32) for each in np.divmod(slots, stage.adjacency.n_relations))
-    wanted = width + stage.adjacency.filled(nodes, relations) // 7
     starts = np.append(0, np.cumsum(wanted))
-    found, strongest = np.full(starts[-1], -1, np.int32), np.zeros((len(slots), 2), np.float32)
+    found, strongest = np.full(starts[-1], -1, np.int32), np.zeros((len(nodes), 2), np.float32)
 
     def work(block: slice) -> int:
-        room, bounds = paths.Paths.room(stage.adjacency), starts[block.start : block.stop + 1]
-        paths.suggest(stage.adjacency, room, rules, nodes[block], relations[block], bounds, found, strongest[block])
+        room, bounds = stage.room(), starts[block.start : block.stop + 1]
+        paths.suggest(
+            stage.adjacency, room, stage.rules, nodes[block], relations[block], bounds, found, strongest[block]
+        )
         return block.stop
 
     for done in in_parallel(work, cut(nodes, 2_000)):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.errors import LearningError
-from kg_neo4j.evaluation.reranked import rerank
+from kg_neo4j.evaluation.reranked import fit_auto
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.splits import Split
@@ -49,7 +49,7 @@ class MostPopular:
             yield slice(start, start + size), counts.repeat(len(nodes[start : start + size]), 1)
 
 
-def evaluate(split: Split, trainings: Sequence[Training], progress: Progress) -> Evaluation:
+def evaluate(split: Split, trainings: Sequence[Training], progress: Progress, train_only: bool = False) -> Evaluation:
     if not len(split.test):
         raise LearningError("No type has two edges, so none can be held out to test on. Add more relationships.")
     for training in trainings:  # Every model's settings are checked before the first one trains.
@@ -61,12 +61,13 @@ def evaluate(split: Split, trainings: Sequence[Training], progress: Progress) ->
 
     def measure(name: str, scorer: Scorer, seconds: float) -> None:
         ranks = filtered_ranks(scorer, questions, known)
-        overall[name] = metrics(ranks) | {"train_seconds": round(seconds, 2)}
+        over_types = pd.Series(1 / ranks).groupby(types).mean().mean()
+        overall[name] = metrics(ranks) | {"mrr_over_types": over_types, "train_seconds": round(seconds, 2)}
         for kind, rows in types.groupby(types).indices.items():
             by_type[name, kind] = {"test_edges": len(rows) // 2} | metrics(ranks[rows])
 
     for training in trainings:
-        measure(training.model, *fit(split, training, part(progress, f"Training {training.model}", 0, 1)))
+        measure(training.model, *fit(split, training, part(progress, f"Training {training.model}", 0, 1), train_only))
     measure(BASELINE, MostPopular(split.train), 0)
     return Evaluation(
         pd.DataFrame.from_dict(overall, "index").rename_axis("model"),
@@ -76,14 +77,11 @@ def evaluate(split: Split, trainings: Sequence[Training], progress: Progress) ->
     )
 
 
-def fit(split: Split, training: Training, progress: Progress) -> tuple[Scorer, float]:
+def fit(split: Split, training: Training, progress: Progress, train_only: bool = False) -> tuple[Scorer, float]:
     """A model that has learnt from train and valid alone, and the seconds that took."""
-    budget, is_auto = Budget(training.time_budget), training.model == "auto"
-    trainer = Trainer(
-        split.train, choose(split.train, training, thorough=True), training.seed, choose_device(training.device)
-    )
+    budget = Budget(training.time_budget)
+    if training.model == "auto":
+        return fit_auto(split, training, budget, progress, train_only), budget.elapsed
+    trainer = Trainer(split.train, choose(split.train, training), training.seed, choose_device(training.device))
     quality = held_out_quality(split.train, split.valid)
-    share = 0.6 if is_auto else 1
-    embedding = trainer.train(split.train, budget.share(share), part(progress, "", 0, share), quality=quality)
-    scorer = rerank(split, embedding, training.seed, budget, part(progress, "", share, 1)) if is_auto else embedding
-    return scorer, budget.elapsed
+    return trainer.train(split.train, budget.share(1), progress, quality=quality), budget.elapsed

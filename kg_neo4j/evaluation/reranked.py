@@ -8,24 +8,43 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kg_neo4j.completion.features import describe
+from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.learnable import FEWEST_EXAMPLES
 from kg_neo4j.completion.ranker import NETWORKS, Examples, Ranker, fit_ranker
 from kg_neo4j.completion.retrieval import Stage, answer
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
 from kg_neo4j.graph.arrays import spans
+from kg_neo4j.graph.folds import positions, together
+from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import mix
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.graph.splits import Split
+from kg_neo4j.learn.device import choose_device
 from kg_neo4j.learn.embedding import Embedding, by_relation
-from kg_neo4j.learn.ranking import Scorer
-from kg_neo4j.progress import Budget, Progress, silent
+from kg_neo4j.learn.ranking import Scorer, held_out_quality
+from kg_neo4j.learn.recipe import choose
+from kg_neo4j.learn.trainer import Trainer
+from kg_neo4j.progress import Budget, Progress, part
+from kg_neo4j.settings import Training
 
 WIDTHS = (40, 14)
 """The fewest candidates that a question gets from the embedding, and from the rules."""
 QUESTION_RANGE = (1_000, 25_000)
-QUESTIONS_A_SECOND = 600
+QUESTIONS_A_SECOND = 1_000
+ENOUGH_EXAMPLES = 15_000
+FOLD_SHARE = 0.07
+MOST_FOLDS = 10
+SPARE_WORK = 3e9
+"""Queries times numbers a node, that the folds get without a budget. Two cores take about a minute."""
+
+
+def _stage(graph: Graph, embedding: Embedding, seed: int) -> Stage:
+    adjacency = Adjacency.of(graph)
+    schema = Schema.of(graph, adjacency)
+    # A benchmark's answers need not keep to the training graph's habits.
+    schema = replace(schema, single=np.zeros_like(schema.single), once_per_pair=np.zeros_like(schema.once_per_pair))
+    return Stage(graph, adjacency, schema, embedding, mine(adjacency, seed))
 
 
 def _candidates(stage: Stage, questions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -33,13 +52,13 @@ def _candidates(stage: Stage, questions: np.ndarray) -> tuple[np.ndarray, np.nda
 
     The two directions are asked apart. Asked together, a candidate's own slot being asked would give the answer away.
     """
-    edges, rows, every = [], [], np.arange(stage.graph.n_nodes)
+    edges, rows, every, describer = [], [], np.arange(stage.graph.n_nodes), Describer(stage)
     for back in (0, 1):
         own = questions[questions[:, 1] & 1 == back]
         asked = [(relation, np.unique(own[places, 0]), every) for relation, places in by_relation(own[:, 1])]
-        found = answer(stage, asked, WIDTHS, silent)
+        found = answer(stage, asked, WIDTHS)
         edges.append(np.split(both_ways(found.triples), 2)[back])
-        features = describe(stage, found, silent)
+        features = describer(found)
         side = features.shape[1] // 2 - 1
         if back:  # The asking end comes first.
             features[:, : 2 * side] = np.roll(features[:, : 2 * side], side, 1)
@@ -59,37 +78,63 @@ class _Reranked:
     def _scored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Every candidate's slot, node and score, sorted by slot."""
         edges, features = _candidates(self.stage, self.questions)
-        slots = self._slots(edges[:, 0], edges[:, 1])
+        slots = self.stage.adjacency.slots(edges[:, 0], edges[:, 1])
         order, scores = np.argsort(slots, kind="stable"), self.ranker.score(features, edges[:, 1].copy())
         return slots[order], edges[order, 2], scores[order].clip(-90, 90)
-
-    def _slots(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
-        return nodes.astype(np.int64) * self.stage.adjacency.n_relations + relations
 
     def blocks(self, nodes: np.ndarray, relation: int) -> Iterator[tuple[slice, Tensor]]:
         slots, others, ranked = self._scored
         for block, scores in self.stage.embedding.blocks(nodes, relation):
-            asked = self._slots(nodes[block], relation)
+            asked = self.stage.adjacency.slots(nodes[block], relation)
             rows, places = spans(np.searchsorted(slots, asked), np.searchsorted(slots, asked, "right"))
             scores[rows, others[places]] = torch.from_numpy(ranked[places]).to(scores.device) + scores.max() + 100
             yield block, scores
 
 
-def rerank(split: Split, embedding: Embedding, seed: int, budget: Budget, progress: Progress) -> Scorer:
-    """Fit a ranker on the valid edges, ready for the test questions. With too few, the embedding ranks alone."""
-    train, adjacency = split.train, Adjacency.of(split.train)
-    schema = Schema.of(train, adjacency)
-    # A benchmark's answers need not keep to the training graph's habits.
-    schema = replace(schema, single=np.zeros_like(schema.single), once_per_pair=np.zeros_like(schema.once_per_pair))
-    stage = Stage(train, adjacency, schema, embedding, mine(adjacency, seed))
+def fit_auto(split: Split, training: Training, budget: Budget, progress: Progress, train_only: bool) -> Scorer:
+    """The ranker learns from valid unless `train_only`, and from folds of train where that is too few examples."""
+    train, seed = split.train, training.seed
+    start = budget.share(0.3 if train_only else 0.55)
+    recipe = choose(train, replace(training, time_budget=training.time_budget and start.seconds), thorough=True)
+    trainer, quality = (
+        Trainer(train, recipe, seed, choose_device(training.device)),
+        held_out_quality(train, split.valid),
+    )
+    embedding, seconds = (
+        trainer.train(train, start.share(1), part(progress, "", 0, 0.5), quality=quality),
+        start.elapsed,
+    )
+    stage = _stage(train, embedding, seed)
+    found = [] if train_only else [_examples(stage, split.valid, seed, budget)]
 
-    questions = np.random.default_rng(seed).permutation(np.unique(both_ways(split.valid)[:, :2], axis=0))
-    affordable = int(np.clip(budget.left * QUESTIONS_A_SECOND, *QUESTION_RANGE))
-    edges, features = _candidates(stage, questions[:affordable])
-    held = np.isin(train.pack(*as_triples(*edges.T).T), train.pack(*split.valid.T))
+    share = min(FOLD_SHARE, ENOUGH_EXAMPLES / len(train.triples))
+    lacking = ENOUGH_EXAMPLES - len(split.valid) * (not train_only)
+    affordable = (
+        MOST_FOLDS if training.time_budget else SPARE_WORK // (2 * len(train.triples) * recipe.epochs * recipe.dim)
+    )
+    folds = int(
+        np.clip(round(lacking / share / len(train.triples)), train_only, max(min(affordable, MOST_FOLDS), train_only))
+    )
+    places = positions(train, seed, together(stage.schema.twinned)) // share
+    for fold in range(folds):
+        if found and budget.left < 1.3 * seconds + 0.2 * budget.seconds:
+            break
+        rest = train.with_triples(train.triples[places != fold])
+        report = part(progress, "", 0.5 + 0.4 * fold / folds, 0.5 + 0.4 * (fold + 1) / folds)
+        own = Trainer(train, recipe, seed + 1 + fold, embedding.device).train(rest, budget.share(0.5), report)
+        found.append(_examples(_stage(rest, own, seed), train.triples[places == fold], seed, budget))
+
+    edges, features, held = map(np.concatenate, zip(*found, strict=True))
     if held.sum() < FEWEST_EXAMPLES:
         return embedding
     parts = (mix(seed, edges[:, 0], edges[:, 1]) % NETWORKS).astype(np.int8)
     examples = Examples(features, edges[:, 1].copy(), held, np.zeros(len(held)), parts)
-    ranker = fit_ranker(examples, adjacency.n_relations, seed, budget.share(0.8), progress)
+    ranker = fit_ranker(examples, 2 * train.n_types, seed, budget.share(0.9), part(progress, "", 0.9, 1))
     return _Reranked(stage, ranker, both_ways(split.test)[:, :2])
+
+
+def _examples(stage: Stage, held: np.ndarray, seed: int, budget: Budget) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The candidates for the `held` edges' questions, their features, and a mark on those edges among them."""
+    questions = np.random.default_rng(seed).permutation(np.unique(both_ways(held)[:, :2], axis=0))
+    edges, features = _candidates(stage, questions[: int(np.clip(budget.left * QUESTIONS_A_SECOND, *QUESTION_RANGE))])
+    return edges, features, np.isin(stage.graph.pack(*as_triples(*edges.T).T), stage.graph.pack(*held.T))

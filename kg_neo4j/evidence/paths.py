@@ -14,6 +14,8 @@ MAX_LENGTH = 5
 PATHS_A_NODE = 3_000
 MINED_NODES = 8_000
 SHARDS = 2
+DOUBT = 5
+"""Added to a rule's cases, so that one seen twice is not taken for certain."""
 LENGTH_CLASSES = 4
 PATH_FEATURES = [
     f"{name}_{length}" for length in ("1", "2", "3", "4+") for name in ("best_rule", "rules", "pull", "reach")
@@ -24,7 +26,7 @@ class Paths(NamedTuple):
     """Room for the paths from one node. Those that extend one path by one slot form a *bundle*.
 
     Bundle `b` holds the paths `first[b]:first[b + 1]`, which end at `end[...]`. It extends the path `parent[b]`.
-    `shape` is a hash of its relations, and `chance` that of a random walk taking one of its paths.
+    `relation` is its last one, `shape` a hash of them all, and `chance` that of a random walk taking one of its paths.
     """
 
     end: np.ndarray
@@ -34,11 +36,12 @@ class Paths(NamedTuple):
     shape: np.ndarray
     length: np.ndarray
     chance: np.ndarray
+    relation: np.ndarray
 
     @classmethod
-    def room(cls, graph: Adjacency) -> "Paths":
-        size = PATHS_A_NODE + int(graph.degrees.max()) + 2
-        return cls(*(np.empty(size, dtype) for dtype in [np.int32] * 4 + [np.int64, np.int32, np.float32]))
+    def room(cls, largest_degree: int) -> "Paths":
+        size = PATHS_A_NODE + largest_degree + 2
+        return cls(*(np.empty(size, dtype) for dtype in [np.int32] * 4 + [np.int64, np.int32, np.float32, np.int32]))
 
 
 class Rules(NamedTuple):
@@ -46,11 +49,13 @@ class Rules(NamedTuple):
 
     keys: np.ndarray
     values: np.ndarray
+    held: np.ndarray
+    """The paths for which the rule held."""
 
     @classmethod
     def empty(cls, entries: int) -> "Rules":
         size = 1 << int(2 * entries + 2).bit_length()
-        return cls(np.zeros(size, np.int64), np.zeros((size, 2), np.float32))
+        return cls(np.zeros(size, np.int64), np.zeros((size, 2), np.float32), np.zeros(size, np.float32))
 
 
 def mine(graph: Adjacency, seed: int) -> Rules:
@@ -61,7 +66,7 @@ def mine(graph: Adjacency, seed: int) -> Rules:
 
     def count(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         table = Rules.empty(capacity)
-        _count(graph, Paths.room(graph), nodes, table, capacity)
+        _count(graph, Paths.room(graph.degrees.max()), nodes, table, capacity)
         used = table.keys != 0
         return table.keys[used], table.values[used]
 
@@ -72,7 +77,8 @@ def mine(graph: Adjacency, seed: int) -> Rules:
     is_shape = keys & _RELATION_BITS == 0
     tried = counts[np.flatnonzero(is_shape)[np.cumsum(is_shape) - 1]]
     rules = Rules.empty(int((~is_shape).sum()))
-    _store(rules, keys[~is_shape], (counts / (tried + np.array([5.0, 1.0])))[~is_shape].astype(np.float32))
+    values = np.column_stack([counts / (tried + np.array([DOUBT, 1.0])), counts[:, 0]])
+    _store(rules, keys[~is_shape], values[~is_shape].astype(np.float32))
     return rules
 
 
@@ -98,6 +104,7 @@ def _store(rules: Rules, keys: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(keys)):
         place = _place(rules.keys, keys[i])
         rules.keys[place], rules.values[place, 0], rules.values[place, 1] = keys[i], values[i, 0], values[i, 1]
+        rules.held[place] = values[i, 2]
 
 
 @kernel
@@ -106,7 +113,7 @@ def walk(graph: Adjacency, paths: Paths, source: int) -> int:
 
     Every edge of `source` is taken. Beyond them, hubs are passed over first when the room runs short.
     """
-    end, bundle, first, parent, shape, length, chance = paths
+    end, bundle, first, parent, shape, length, chance, relation = paths
     node_start, start, other = graph.node_start, graph.start, graph.other
     end[0], bundle[0], first[0], first[1], parent[0], shape[0], length[0], chance[0] = source, 0, 0, 1, -1, 0, 0, 1.0
     costs = np.zeros(33, np.int64)
@@ -142,7 +149,7 @@ def walk(graph: Adjacency, paths: Paths, source: int) -> int:
                 if size > first[bundles]:
                     mixed = (shape[bundle[path]] + graph.relation[slot] + 1) * -0x61C8864680B583EB
                     shape[bundles] = ((mixed ^ (mixed >> 29)) << 21) | (_RELATION_BITS + 1)
-                    parent[bundles], length[bundles] = path, depth
+                    parent[bundles], length[bundles], relation[bundles] = path, depth, graph.relation[slot]
                     chance[bundles] = chance[bundle[path]] / (start[slot + 1] - start[slot])
                     bundles += 1
                     first[bundles] = size
@@ -295,3 +302,55 @@ def describe(
         for row in range(low, high):
             last_row[others[row]] = -1
         low = high
+
+
+@kernel
+def strongest(
+    graph: Adjacency,
+    paths: Paths,
+    rules: Rules,
+    nodes: np.ndarray,
+    relations: np.ndarray,
+    others: np.ndarray,
+    records: np.ndarray,
+    routes: np.ndarray,
+) -> None:
+    """For each row, the rules that pull hardest, as many as there is room for. Rows are sorted by node.
+
+    `records[row, k]` gets the pull, the number of paths, and the cases in which the rule held and was tried.
+    `routes[row, k, step]` gets the relation and the node of each step of one of those paths.
+    """
+    last, earlier = np.full(len(graph.node_start), -1, np.int32), np.empty(len(paths.end), np.int32)
+    pulls, counts = np.zeros(len(paths.end), np.float32), np.zeros(len(paths.end), np.float32)
+    examples, size = np.empty(len(paths.end), np.int32), 1
+    for row in range(len(nodes)):
+        if row == 0 or nodes[row] != nodes[row - 1]:
+            for path in range(1, size):
+                last[paths.end[path]] = -1
+            size = paths.first[walk(graph, paths, nodes[row])]
+            for path in range(1, size):
+                earlier[path], last[paths.end[path]] = last[paths.end[path]], path
+        path, shapes = last[others[row]], 0
+        while path >= 0:
+            shape, i = paths.shape[paths.bundle[path]], 0
+            while i < shapes and paths.shape[paths.bundle[examples[i]]] != shape:
+                i += 1
+            if i == shapes:
+                pulls[i], counts[i], shapes = 0, 0, shapes + 1
+            place = _place(rules.keys, rule_key(shape, relations[row]))
+            pulls[i] += _strength(rules.values[place, 0], rules.values[place, 1], paths.chance[paths.bundle[path]])
+            counts[i], examples[i], path = counts[i] + 1, path, earlier[path]
+        for i in range(shapes):  # People follow a short, precise rule more easily than many long ones.
+            pulls[i] /= np.sqrt(counts[i]) * 2 ** paths.length[paths.bundle[examples[i]]]
+        for k in range(min(shapes, records.shape[1])):
+            i = int(pulls[:shapes].argmax())
+            if pulls[i] <= 0:
+                break
+            path, record = examples[i], records[row, k]
+            place = _place(rules.keys, rule_key(paths.shape[paths.bundle[path]], relations[row]))
+            record[0], record[1], record[2] = pulls[i], counts[i], rules.held[place]
+            record[3], pulls[i] = np.rint(rules.held[place] / rules.values[place, 0] - DOUBT), 0
+            while path > 0:
+                b = paths.bundle[path]
+                step = routes[row, k, paths.length[b] - 1]
+                step[0], step[1], path = paths.relation[b], paths.end[path], paths.parent[b]

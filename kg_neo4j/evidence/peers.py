@@ -36,7 +36,7 @@ def slot_weights(graph: Adjacency) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
+def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
     low, high = graph.node_start[node], graph.node_start[node + 1]
     while low < high:
         middle = (low + high) // 2
@@ -127,19 +127,19 @@ def describe(
             relation = relations[low]
             heard, voters, fill = 1e-18, 0.0, 0.0
             for i in range(n_close):
-                first, last = _span(graph, close[i], relation)
+                first, last = span(graph, close[i], relation)
                 weight = similarity[close[i]] ** 3
                 heard, voters, fill = heard + weight, voters + weight * (last > first), fill + weight * (last - first)
-            answers_from, answers_to = _span(graph, node, relation)
+            answers_from, answers_to = span(graph, node, relation)
             for edge in range(answers_from, answers_to):
                 kinds[kind[graph.other[edge]]] += 1
 
             while low < len(nodes) and nodes[low] == node and relations[low] == relation:
                 other, row = others[low], features[low]
-                first, last = _span(graph, other, relation ^ 1)
+                first, last = span(graph, other, relation ^ 1)
                 row[0], row[1], row[2] = _votes(graph, similarity, first, last)
                 row[3], row[4] = row[0] / total, row[1] / (cubes * (voters / heard + 0.01))
-                mirror_from, mirror_to = _span(graph, other, relation)
+                mirror_from, mirror_to = span(graph, other, relation)
                 row[5] = _votes(graph, similarity, mirror_from, mirror_to)[1] / cubes
                 row[6], row[7] = voters / heard, (fill / heard + 0.5) / (answers_to - answers_from + 0.5)
                 row[8], row[9] = similarity[other], closest
@@ -173,7 +173,7 @@ def likeness(
 ) -> None:
     """Fill in `LIKENESS_FEATURES`: cosines between the candidate and a sample of the slot's stored answers."""
     for row in range(len(nodes)):
-        first, last = _span(graph, nodes[row], relations[row])
+        first, last = span(graph, nodes[row], relations[row])
         best, total, seen = np.float32(0), np.float32(0), 0
         for edge in range(first, last, 1 + (last - first) // COMPARED):
             a, b, cosine = unit[others[row]], unit[graph.other[edge]], np.float32(0)
@@ -181,3 +181,21 @@ def likeness(
                 cosine += a[i] * b[i]
             best, total, seen = max(best, cosine), total + cosine, seen + 1
         features[row, 0], features[row, 1] = best, total / max(seen, 1)
+
+
+@kernel
+def nearest(graph: Adjacency, weights: np.ndarray, norms: np.ndarray, nodes: np.ndarray, found: np.ndarray) -> None:
+    """Fill each row of `found`, which starts as -1, with the closest peers of the node beside it."""
+    similarity, peers = np.zeros(len(norms) + 1, np.float32), np.empty(len(norms) + 1, np.int32)
+    for row in range(len(nodes)):
+        count, best = _find_peers(graph, weights, norms, nodes[row], similarity, peers), found[row]
+        for peer in peers[:count]:
+            place = len(best)
+            while place and similarity[best[place - 1]] < similarity[peer]:
+                place -= 1
+                if place + 1 < len(best):
+                    best[place + 1] = best[place]
+            if place < len(best):
+                best[place] = peer
+        for peer in peers[:count]:
+            similarity[peer] = 0

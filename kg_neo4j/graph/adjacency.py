@@ -68,9 +68,13 @@ class Adjacency(NamedTuple):
     def degrees(self) -> np.ndarray:
         return np.diff(self.start[self.node_start])
 
+    def slots(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
+        """One integer for each node and relation, as in `key`."""
+        return nodes.astype(np.int64) * self.n_relations + relations
+
     def ranges(self, nodes: np.ndarray, relations: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         """Where in `other` each slot's nodes start and end. The two are equal for an empty slot."""
-        slots = find(self.key, nodes.astype(np.int64) * self.n_relations + relations)
+        slots = find(self.key, self.slots(nodes, relations))
         return self.start[slots] * (slots >= 0), self.start[slots + 1]
 
     def filled(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:

@@ -83,6 +83,12 @@ def read_triples(file: Path) -> Tables:
     return Tables(pd.DataFrame({"id": ids, "labels": [(TRIPLE_LABEL,)] * len(ids), "name": ids}), edges)
 
 
+def read_candidates(file: Path) -> pd.DataFrame:
+    """Edges to score or review, indexed by line. Other columns are kept, in lower case, and a cell may be empty."""
+    table = _read_table(file, EDGE_COLUMNS, list(EDGE_COLUMNS), header_optional=True, filled=False)
+    return table.rename(columns=lambda name: name.casefold().replace(" ", "_"))
+
+
 def _read_edges(file: Path, header_optional: bool) -> pd.DataFrame:
     edges = _read_table(file, EDGE_COLUMNS, list(EDGE_COLUMNS), header_optional)
     for line, name in edges["type"].drop_duplicates().items():
@@ -98,7 +104,7 @@ def _check_name(name: str, file: Path, line: object) -> None:
 
 
 def _read_table(
-    file: Path, spellings: dict[str, list[str]], required: list[str], header_optional: bool = False
+    file: Path, spellings: dict[str, list[str]], required: list[str], header_optional: bool = False, filled: bool = True
 ) -> pd.DataFrame:
     """The file's rows as text, indexed by line number."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
@@ -116,7 +122,7 @@ def _read_table(
                 raise InputError(f"{file}, line {layout.skip}: two columns are called {name!r}. Rename one.")
         rows = dict(_rows(chain(top[layout.skip :], stream), layout, file))
     table = pd.DataFrame(list(rows.values()), index=list(rows), columns=layout.columns, dtype=object)[named]
-    for name in required:
+    for name in required if filled else ():
         for line in table.index[table[name] == ""]:
             raise InputError(f"{file}, line {line}: the {name} is empty. Fill it in or remove the row.")
     return table

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from kg_neo4j.graph.arrays import find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import hash_texts, uniform
-
-ASSUMED_MISSING = 0.1
-"""The share of the true graph that is taken to be missing, unless a type's held-out edges show that it is less."""
+from kg_neo4j.settings import ASSUMED_MISSING
 
 
 def together(twinned: np.ndarray) -> np.ndarray:
@@ -19,18 +18,18 @@ def together(twinned: np.ndarray) -> np.ndarray:
 
 
 def positions(graph: Graph, seed: int, paired: np.ndarray | None = None) -> np.ndarray:
-    """A number in [0, 1) for each edge. A fold is the edges whose numbers fall in some range.
+    """A number in [0, 1) for each edge, or 1 for an accepted one. A fold is the edges whose numbers fall in some range.
 
     `paired` is, for each type, the share of its edges whose number comes from their two nodes alone. Such an edge
     is held out with its twin: the same fact stored in the other direction, or under another type.
     """
     heads, types, tails = graph.triples.T
     a, b = graph.identity[heads], graph.identity[tails]
-    own = uniform(seed, a, hash_texts(graph.types)[types], b)
-    if paired is None or not paired.any():
-        return own
-    low, high = np.minimum(a, b), np.maximum(a, b)
-    return np.where(uniform(seed, low, high, 0) < paired[types], uniform(seed, low, high, 1), own)
+    places = uniform(seed, a, hash_texts(graph.types)[types], b)
+    if paired is not None and paired.any():
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        places = np.where(uniform(seed, low, high, 0) < paired[types], uniform(seed, low, high, 1), places)
+    return np.where(find(graph.accepted, graph.keys) < 0, places, 1)
 
 
 def hide(graph: Graph, share: float, seed: int, *, pairs: bool = False) -> tuple[Graph, np.ndarray]:

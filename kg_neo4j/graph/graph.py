@@ -1,7 +1,7 @@
 """The graph that every later stage works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 
@@ -25,6 +25,8 @@ class Graph:
     identity: np.ndarray
     kind: np.ndarray
     kinds: tuple[tuple[str, ...], ...]
+    accepted: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """The sorted keys of edges that began as predictions. They are never held out, or the model would grade itself."""
 
     @classmethod
     def build(

@@ -1,5 +1,6 @@
 """Train, valid and test edges: from a benchmark's folder, or made from a whole graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from kg_neo4j.errors import InputError
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.arrays import best_of_each, distinct
+from kg_neo4j.graph.arrays import best_of_each, distinct, find
 from kg_neo4j.graph.files import Tables, read_triples
 from kg_neo4j.graph.folds import positions, together
 from kg_neo4j.graph.graph import Graph
@@ -27,12 +28,32 @@ class Split:
     train: Graph
     valid: np.ndarray
     test: np.ndarray
+    names: Sequence[str] = ()
+    """Each node's name in a benchmark's files."""
 
 
 def make_split(graph: Graph, seed: int) -> Split:
     """Hold out a tenth for each of valid and test. Twins go together, and every type keeps an edge to train on."""
     test, valid = _hold_out(graph, seed, parts=2)
     return Split(graph, graph.with_triples(graph.triples[~(test | valid)]), graph.triples[valid], graph.triples[test])
+
+
+def split_by_time(graph: Graph, times: np.ndarray) -> Split:
+    """The latest tenth of the dated edges is test, and the tenth before it valid. Edges of one time stay together."""
+    dated = ~np.isnan(times) & (find(graph.accepted, graph.keys) < 0)
+    moments, places, counts = np.unique(times[dated], return_inverse=True, return_counts=True)
+    if len(moments) < 3:
+        raise InputError(
+            f"The edges have {len(moments)} different times, and --split-by needs 3. Name another property."
+        )
+    before, share = (np.cumsum(counts) - counts) / dated.sum(), min(SHARE, MOST_HELD_OUT / dated.sum())
+    test_from = np.clip(np.abs(before - (1 - share)).argmin(), 2, None)
+    valid_from = np.clip(np.abs(before - (before[test_from] - share)).argmin(), 1, test_from - 1)
+    part = np.zeros(len(times), int)
+    part[dated] = np.digitize(places, [valid_from, test_from])
+    return Split(
+        graph, graph.with_triples(graph.triples[part == 0]), graph.triples[part == 1], graph.triples[part == 2]
+    )
 
 
 def _hold_out(graph: Graph, seed: int, parts: int) -> list[np.ndarray]:
@@ -64,4 +85,4 @@ def read_split(folder: Path, seed: int) -> Split:
     if "valid" not in triples:
         [held] = _hold_out(train, seed, parts=1)
         train, triples["valid"] = whole.with_triples(train.triples[~held]), train.triples[held]
-    return Split(whole, train, triples["valid"], triples["test"])
+    return Split(whole, train, triples["valid"], triples["test"], ids.tolist())

@@ -1,21 +1,26 @@
 """The main job: pull, fit, predict, ask, write back."""
 
 import json
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import neo4j
 import pandas as pd
 
-from kg_neo4j.errors import KgError
+from kg_neo4j.errors import require_known
 from kg_neo4j.job.consent import Ask, Proposal, is_open, require_answerable, settle
-from kg_neo4j.job.model import Stopwatch, model_folder, obtain, read
-from kg_neo4j.job.selection import Selection, named
+from kg_neo4j.job.guard import Guard
+from kg_neo4j.job.model import REUSED, Pulled
+from kg_neo4j.job.publish import keep_current
+from kg_neo4j.job.selection import Selection
 from kg_neo4j.progress import Progress
 from kg_neo4j.settings import Options
+from kg_neo4j.store import reviews
 from kg_neo4j.store.database import Database
+from kg_neo4j.store.lease import leased
 from kg_neo4j.store.predictions import Applied, Difference, Writer, difference, predicted_types, read_predictions
-from kg_neo4j.store.pull import Snapshot
+from kg_neo4j.store.pull import labels_in_use, types_in_use
 from kg_neo4j.store.records import Consent, Run, check_writable, read_consent, write_consent
 
 RUNNERS_UP = 5
@@ -34,117 +39,158 @@ class Result:
     predictions: pd.DataFrame
     types: pd.DataFrame
     runners_up: pd.DataFrame
-    """The best few candidates, if none cleared the bar."""
+    """The best few candidates, if few or none cleared the bar."""
     written: int
     removed: int
     skipped: int
+    came_true: int
     seconds: dict[str, float]
     model_dir: Path
     trained: bool
+    fit: str
+    """`full`, `updated` or `reused`."""
 
 
 def complete(database: Database, options: Options, ask: Ask | None, progress: Progress) -> Result:
-    watch, consent = Stopwatch(), None
+    with ExitStack() as stack:
+        return _Job(database, options, ask, progress, stack).result()
+
+
+def check_settings(driver: neo4j.Driver, name: str | None, options: Options) -> None:
+    """Raise for wrong names and for a missing consent, without reading the graph."""
+    database = Database(driver, name)
+    if not options.source_query:
+        require_known("relationship type", [*options.types, *options.exclude_types], types_in_use(database))
+    require_known("label", [*options.labels, *options.exclude_labels], labels_in_use(database))
     if not options.dry_run:
-        check_writable(database)
-        consent = read_consent(database)
-    snapshot = read(database, options, watch, progress)
-    graph = snapshot.graph
-    types = sorted(set(options.types or graph.types))
-    if not options.dry_run:
-        require_answerable(consent, options, ask)
-        check_writable(database, types if is_open(consent, options) else _agreed(consent, types))
-
-    folder = model_folder(database, options)
-    fitted, trained = obtain(graph, folder, options, watch, progress)
-    asked = selection = Selection(snapshot, fitted, options, types)
-    if not options.dry_run:
-        if is_open(consent, options):
-            consent = _ask(database, asked, consent, ask)
-        selection = replace(asked, types=_agreed(consent, types))
-
-    with watch.timing("predict"):
-        chosen = selection.chosen()
-        predictions = named(database, snapshot, chosen)
-        table = asked.summary(chosen, agreed=selection.types)
-        runners_up = named(database, snapshot, asked.candidates().head(RUNNERS_UP if asked.chosen().empty else 0))
-    run, applied = None, Applied()
-    if consent is not None:
-        with watch.timing("write"):
-            differences = _differences(database, selection, chosen, consent)
-            run, applied = _write(database, snapshot, differences, options, table, progress)
-    for name in ("written", "removed"):
-        table[name] = [getattr(applied, name).get(each, 0) for each in table.index]
-    return Result(
-        run=run,
-        predictions=predictions,
-        types=table[COLUMNS],
-        runners_up=runners_up,
-        written=sum(applied.written.values()),
-        removed=sum(applied.removed.values()),
-        skipped=max(sum(applied.skipped.values()), len(chosen) - len(predictions)),
-        seconds=watch.seconds,
-        model_dir=folder,
-        trained=trained,
-    )
+        require_answerable(read_consent(database), options, None)
 
 
-def _agreed(consent: Consent | None, types: list[str]) -> list[str]:
-    return [name for name in types if consent and consent.covers(name)]
+class _Job:
+    """Until the user has agreed to a write, it leaves nothing in the database, not even the record of a failure."""
 
+    def __init__(
+        self, database: Database, options: Options, ask: Ask | None, progress: Progress, stack: ExitStack
+    ) -> None:
+        self._database, self._options, self._ask, self._progress, self._stack = database, options, ask, progress, stack
+        self._consent: Consent | None = None
+        self._run: Run | None = None
+        if not options.dry_run:
+            check_writable(database)
+            if options.yes or read_consent(database):
+                stack.enter_context(leased(database))
+            self._consent = read_consent(database)
+            self._begin()
 
-def _ask(database: Database, selection: Selection, consent: Consent | None, ask: Ask | None) -> Consent | None:
-    agreed = _agreed(consent, list(selection.types))
-    offer = replace(selection, types=[name for name in selection.types if name not in agreed])
-    chosen = offer.chosen().head(0 if selection.options.yes else None)
-    proposal = Proposal(database.name, offer.summary(chosen, offer.types), named(database, selection.snapshot, chosen))
-    answer = settle(consent, selection.options, ask, proposal)
-    if answer != consent:
-        write_consent(database, answer)
-    return answer
+    def _begin(self) -> None:
+        if self._consent and not self._run:
+            if not self._database.fence:
+                self._stack.enter_context(leased(self._database))
+            settings = {name: value for name, value in asdict(self._options).items() if name != "model_dir"}
+            self._run = self._stack.enter_context(Run.recorded(self._database, settings))
 
+    def _agreed(self, types: list[str]) -> list[str]:
+        return [name for name in types if self._consent and self._consent.covers(name)]
 
-def _differences(database: Database, selection: Selection, chosen: pd.DataFrame, consent: Consent) -> list[Difference]:
-    snapshot, options = selection.snapshot, selection.options
-    numbers, stored = {name: number for number, name in enumerate(snapshot.graph.types)}, set(predicted_types(database))
-    # A run that is not narrowed also clears the predictions of a type that has left the graph.
-    gone = set() if options.types else set(filter(consent.covers, stored - {*numbers, *options.exclude_types}))
-    by_type, touching = chosen.groupby("type").indices, selection.touching
-    return [
-        difference(
-            snapshot,
-            name,
-            chosen.iloc[by_type.get(numbers.get(name), [])].drop(columns="type"),
-            read_predictions(database, name) if name in stored else None,
-            touching=touching,
-            once_per_pair=bool(selection.fitted.quality["once_per_pair"].get(name)),
+    def result(self) -> Result:
+        database, options = self._database, self._options
+        pulled = Pulled(database, options, self._progress)
+        types, asking = sorted(set(options.types or pulled.graph.types)), is_open(self._consent, options)
+        guard = Guard(database, options)
+        if not options.dry_run:
+            require_answerable(self._consent, options, self._ask)
+            check_writable(database, types if asking else self._agreed(types))
+            guard.check_size(pulled.graph)
+
+        fitted, fit = pulled.obtain()
+        with pulled.timing("predict"):
+            rejected = reviews.read_rejected(database, pulled.snapshot)
+            selection = Selection(pulled, fitted, rejected.triples)
+        if asking and not options.dry_run:
+            self._settle_consent(selection, types)
+        agreed = types if options.dry_run else self._agreed(types)
+        with pulled.timing("predict"):
+            chosen = selection.with_reasons(selection.chosen(agreed))
+            predictions, table = selection.named(chosen), selection.summary(types, chosen, agreed)
+            sure = len(selection.chosen(types))
+            few = sure < RUNNERS_UP and options.max_edges is None
+            runners_up = selection.named(
+                selection.with_reasons(selection.candidates.iloc[sure : sure + RUNNERS_UP * few])
+            )
+
+        applied, differences = Applied(), []
+        if self._run:
+            with pulled.timing("write"):
+                differences = self._differences(pulled, selection, agreed, chosen)
+            guard.check_quality(fitted.quality)
+            guard.check_removals(pulled.graph, differences)
+        if fit != REUSED:
+            pulled.save(fitted)
+        if self._run:
+            with pulled.timing("write"):
+                reviews.amend(database, rejected)
+                applied = self._write(self._run, pulled, differences, table, fit)
+        for name in ("written", "removed"):
+            table[name] = [getattr(applied, name).get(each, 0) for each in table.index]
+        return Result(
+            run=self._run.id if self._run else None,
+            predictions=predictions,
+            types=table[COLUMNS],
+            runners_up=runners_up,
+            written=applied.written.total(),
+            removed=applied.removed.total(),
+            skipped=max(applied.skipped.total(), len(chosen) - len(predictions)),
+            came_true=sum(len(each.came_true) for each in differences),
+            seconds=pulled.seconds,
+            model_dir=pulled.folder(),
+            trained=fit != REUSED,
+            fit=fit,
         )
-        for name in [*selection.types, *sorted(gone)]
-        if name in stored or numbers[name] in by_type
-    ]
 
+    def _settle_consent(self, selection: Selection, types: list[str]) -> None:
+        offer = sorted(set(types) - set(self._agreed(types)))
+        chosen = selection.chosen(offer).head(0 if self._options.yes else None)
+        shown = selection.named(selection.with_reasons(chosen))
+        proposal = Proposal(self._database.name, selection.summary(offer, chosen, offer), shown)
+        answer = settle(self._consent, self._options, self._ask, proposal)
+        if answer != self._consent:
+            self._consent = answer
+            self._begin()
+            write_consent(self._database, answer)
 
-def _write(
-    database: Database,
-    snapshot: Snapshot,
-    differences: list[Difference],
-    options: Options,
-    table: pd.DataFrame,
-    progress: Progress,
-) -> tuple[str, Applied]:
-    settings = {name: value for name, value in asdict(options).items() if name != "model_dir"}
-    summary = {
-        "nodes": snapshot.graph.n_nodes,
-        "edges": len(snapshot.graph.triples),
-        "types": json.loads(table.reset_index().to_json(orient="records")),
-    }
-    run = Run.begin(database, snapshot.reading, settings)
-    writer = Writer(database, snapshot.reading, run.id, run.record)
-    try:
-        writer.apply(differences, progress)
-    except BaseException:
-        with suppress(KgError):
-            run.finish("failed", writer.applied, summary)
-        raise
-    run.finish("done", writer.applied, summary)
-    return run.id, writer.applied
+    def _differences(
+        self, pulled: Pulled, selection: Selection, types: list[str], chosen: pd.DataFrame
+    ) -> list[Difference]:
+        options, stored = self._options, set(predicted_types(self._database))
+        numbers, by_type = (
+            {name: number for number, name in enumerate(pulled.graph.types)},
+            chosen.groupby("type").indices,
+        )
+        # A run that is not narrowed also clears the predictions of a type that has left the graph.
+        gone = [] if options.types or options.source_query else sorted(stored - {*numbers, *options.exclude_types})
+        return [
+            difference(
+                pulled.snapshot,
+                name,
+                chosen.iloc[by_type.get(numbers.get(name), [])][["head", "tail", "confidence", "reason"]],
+                read_predictions(self._database, name) if name in stored else None,
+                touching=selection.touching,
+                once_per_pair=bool(selection.fitted.quality["once_per_pair"].get(name)),
+            )
+            for name in [*types, *self._agreed(gone)]
+            if name in stored or numbers[name] in by_type
+        ]
+
+    def _write(self, run: Run, pulled: Pulled, differences: list[Difference], table: pd.DataFrame, fit: str) -> Applied:
+        summary = {
+            "nodes": pulled.graph.n_nodes,
+            "edges": len(pulled.graph.triples),
+            "fit": fit,
+            "types": json.loads(table.reset_index().to_json(orient="records")),
+        }
+        writer = Writer(self._database, pulled.snapshot.reading, run.id, run.record)
+        run.start_writing(pulled.snapshot.reading, summary, writer.applied, differences)
+        writer.apply(differences, self._progress)
+        reviews.remove_rejected(self._database)
+        keep_current(pulled)
+        return writer.applied

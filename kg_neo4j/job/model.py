@@ -1,23 +1,29 @@
-"""Pull the graph, and get its model: the saved one if it still fits, or a new one."""
+"""Pull the graph, and get its model: the saved one, that one brought up to date, or a new one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from copy import copy
+from dataclasses import asdict, dataclass, replace
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
-from kg_neo4j.errors import require_known
-from kg_neo4j.graph.graph import Graph
+from kg_neo4j.errors import DamagedModelError, require_known
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.settings import Options, Training, data_folder
 from kg_neo4j.store.database import Database
-from kg_neo4j.store.pull import Snapshot, pull
+from kg_neo4j.store.pull import pull
 
 if TYPE_CHECKING:
     from kg_neo4j.completion.fitted import Fitted
+
+REUSED, UPDATED, FULL = "reused", "updated", "full"
+MOST_CHANGE_FOR_ANSWERS = 0.5
+QUERY_MODELS = "queries-"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,28 @@ class Trained:
     trained: bool
 
 
-@dataclass
-class Stopwatch:
-    seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("pull", "fit", "predict", "write"), 0.0))
+class Pulled:
+    """One reading of the database. torch takes over a second to import, so that waits until a model is wanted."""
+
+    def __init__(self, database: Database, options: Options, progress: Progress) -> None:
+        self.database, self.options, self.progress = database, options, progress
+        self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
+        with self.timing("pull"):
+            self.snapshot = pull(
+                database, options.exclude_types, options.exclude_labels, progress, options.source_query
+            )
+        self.graph = self.snapshot.graph
+        require_known("relationship type", options.types, self.graph.types)
+        require_known("label", options.labels, {label for kind in self.graph.kinds for label in kind})
+        options.missing_shares(self.graph.types)
+
+    def with_options(self, options: Options) -> "Pulled":
+        other = copy(self)
+        other.options = options
+        return other
+
+    def again(self) -> "Pulled":
+        return Pulled(self.database, replace(self.options, retrain=False), self.progress)
 
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
@@ -40,52 +65,89 @@ class Stopwatch:
         yield
         self.seconds[step] = round(self.seconds[step] + clock.elapsed, 3)
 
+    def folder(self, name: str | None = None) -> Path:
+        """One for each database, model and source query, so that one tenant's model never starts from another's."""
+        options, database = self.options, self.database
+        root = Path(options.model_dir).expanduser() if options.model_dir else data_folder() / "models"
+        query = f"-{sha256(options.source_query.encode()).hexdigest()[:12]}" if options.source_query else ""
+        names = f"{database.name}-{database.id[:12].lower()}", (name or options.model) + query
+        return root.joinpath(*(re.sub(r"[^\w-]", "_", each) for each in names))
 
-def read(database: Database, options: Options, watch: Stopwatch, progress: Progress) -> Snapshot:
-    """Pull the graph, and check that it has the types and labels asked for."""
-    with watch.timing("pull"):
-        snapshot = pull(database, options.exclude_types, options.exclude_labels, progress)
-    require_known("relationship type", options.types, snapshot.graph.types)
-    require_known("label", options.labels, {label for kind in snapshot.graph.kinds for label in kind})
-    return snapshot
+    def open(self, load: Callable[[Path], T], folder: Path) -> T | None:
+        """What is saved there, unless it is damaged or not wanted."""
+        from kg_neo4j.completion import archive
 
+        if self.options.retrain or not archive.exists(folder):
+            return None
+        try:
+            return load(folder)
+        except DamagedModelError:
+            self.progress(f"Replacing the damaged model in {folder}", 1)
+            return None
 
-def model_folder(database: Database, options: Options) -> Path:
-    """One folder for each database and model. The database's id tells apart two that have the same name."""
-    root = Path(options.model_dir).expanduser() if options.model_dir else data_folder() / "models"
-    names = f"{database.name}-{database.id[:12].lower()}", options.model
-    return root.joinpath(*(re.sub(r"[^\w-]", "_", name) for name in names))
+    def _saved(self, pin: bool) -> "Fitted | None":
+        from kg_neo4j.completion import saved
+        from kg_neo4j.models import MODELS
 
+        require_known("model", [self.options.model], ["auto", *MODELS])
+        with self.timing("fit"):
+            fitted = self.open(saved.load, self.folder())
+        return fitted if fitted and serves(fitted.training, self.options.training, fitted.pinned and not pin) else None
 
-def obtain(
-    graph: Graph, folder: Path, options: Options, watch: Stopwatch, progress: Progress, pin: bool = False
-) -> tuple["Fitted", bool]:
-    """The model, and whether it was trained just now."""
-    # torch takes over a second to import, so it waits until the connection and the settings are known to be good.
-    from kg_neo4j.completion import saved
-    from kg_neo4j.completion.pipeline import Completion
-    from kg_neo4j.models import MODELS
+    def obtain(self, pin: bool = False) -> tuple["Fitted", str]:
+        """The model with its predictions, not yet saved, and how it came about. To `pin` it takes a full fit."""
+        from kg_neo4j.completion import archive
+        from kg_neo4j.completion.carry import Change
+        from kg_neo4j.completion.pipeline import Completion
+        from kg_neo4j.completion.update import needs_refit, update
 
-    require_known("model", [options.model], ["auto", *MODELS])
-    if not options.retrain and saved.exists(folder):
-        with watch.timing("fit"):
-            fitted = saved.load(folder)
-        if fitted.graph.digest == graph.digest and _serves(
-            fitted.training, options.training, fitted.pinned and not pin
+        fitted = self._saved(pin)
+        if fitted and fitted.graph.digest == self.graph.digest and not (pin and fitted.changed):
+            return fitted, REUSED
+        archive.check_writable(self.folder())
+        with self.timing("fit"):
+            if fitted and not pin and not needs_refit(fitted, change := Change(fitted.graph, self.graph)):
+                return update(fitted, change, self.progress), UPDATED
+            completion = Completion(self.graph, self.options.training, self.progress)
+        with self.timing("predict"):
+            return completion.predict(), FULL
+
+    def save(self, fitted: "Fitted") -> None:
+        from kg_neo4j.completion import saved
+
+        with self.timing("predict"):
+            saved.save(fitted, self.folder())
+
+    def fitted(self) -> "Fitted":
+        """The model with its predictions, saved."""
+        fitted, how = self.obtain()
+        if how != REUSED:
+            self.save(fitted)
+        return fitted
+
+    def for_answers(self) -> "Fitted":
+        """A model for single questions. It takes in changes without training, and may then have no predictions."""
+        from kg_neo4j.completion.carry import Change, carry_over
+
+        fitted = self._saved(pin=False)
+        if fitted and fitted.graph.digest == self.graph.digest:
+            return fitted
+        if (
+            fitted
+            and (change := Change(fitted.graph, self.graph)).share < MOST_CHANGE_FOR_ANSWERS
+            and change.types.min() >= 0
         ):
-            if pin and not fitted.pinned:
-                saved.save(replace(fitted, pinned=True), folder)
-            return fitted, False
-    saved.check_writable(folder)
-    with watch.timing("fit"):
-        completion = Completion(graph, options.training, progress)
-    with watch.timing("predict"):
-        fitted = replace(completion.predict(), pinned=pin)
-        saved.save(fitted, folder)
-    return fitted, True
+            return carry_over(fitted, change)
+        return self.fitted()
+
+    def train(self) -> Trained:
+        fitted, how = self.obtain(pin=True)
+        if not fitted.pinned:
+            self.save(replace(fitted, pinned=True))
+        return Trained(self.folder(), fitted.quality.assign(edges=self.graph.counts), self.seconds, how != REUSED)
 
 
-def _serves(saved: Training, wanted: Training, pinned: bool) -> bool:
+def serves(saved: Training, wanted: Training, pinned: bool) -> bool:
     """Whether the settings agree. A `pinned` model also serves a run that leaves its settings unsaid."""
     wanted = replace(wanted, device=saved.device, time_budget=wanted.time_budget if saved.time_budget else None)
     return all(

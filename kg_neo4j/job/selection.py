@@ -1,107 +1,131 @@
 """Choose which of a model's predictions a run keeps, and describe them for people."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.graph.arrays import best_of_each, distinct
-from kg_neo4j.settings import Options
-from kg_neo4j.store.database import BATCH, Database
-from kg_neo4j.store.nodes import read_names
-from kg_neo4j.store.pull import Snapshot
+from kg_neo4j.graph.arrays import best_of_each
+from kg_neo4j.job.model import Pulled
+from kg_neo4j.job.naming import named
 
 if TYPE_CHECKING:
     from kg_neo4j.completion.fitted import Fitted
+    from kg_neo4j.completion.live import Live
 
 FEW_HELD_OUT = 10
+TRIPLE = ["head", "type", "tail"]
 
 
-@dataclass(frozen=True)
 class Selection:
-    """The predictions of `types` that touch one of the labels asked for."""
+    """The predictions that touch one of the labels asked for, less the `rejected` ones.
 
-    snapshot: Snapshot
-    fitted: "Fitted"
-    options: Options
-    types: Sequence[str]
+    Frames of them have `head`, `type`, `tail`, `confidence`, and their `row` in the model's list or else -1.
+    """
 
-    @property
-    def touching(self) -> np.ndarray:
-        graph = self.snapshot.graph
-        return graph.labelled(self.options.labels) if self.options.labels else np.ones(graph.n_nodes, bool)
+    def __init__(self, pulled: Pulled, fitted: "Fitted", rejected: np.ndarray) -> None:
+        self._pulled, self.fitted, self._rejected = pulled, fitted, rejected
+        self._graph, self._options = pulled.graph, pulled.options
+        labels = self._options.labels
+        self.touching = self._graph.labelled(labels) if labels else np.ones(self._graph.n_nodes, bool)
 
+    @cached_property
+    def live(self) -> "Live":
+        from kg_neo4j.completion.live import Live
+
+        return Live(self.fitted)
+
+    @cached_property
     def candidates(self) -> pd.DataFrame:
-        """`head`, `type`, `tail` and `confidence`, surest first, whatever the confidence."""
-        predictions, touching, asked = self.fitted.predictions, self.touching, set(self.types)
-        heads, types, tails = predictions.triples.T
-        wanted = np.array([name in asked for name in self.snapshot.graph.types])
-        frame = pd.DataFrame({"head": heads, "type": types, "tail": tails, "confidence": predictions.confidence})
-        return frame[wanted[types] & (touching[heads] | touching[tails])]
+        """Surest first, whatever the confidence."""
+        predictions = self.fitted.predictions
+        if self._options.top_per_node:
+            return self._shortlists(self._options.top_per_node)
+        frame = self._frame(predictions.triples, predictions.confidence).assign(row=lambda frame: frame.index)
+        return frame[self.touching[frame["head"]] | self.touching[frame["tail"]]]
 
-    def chosen(self) -> pd.DataFrame:
-        """The candidates that clear the bar and fit under the cap."""
-        candidates = self.candidates()
-        sure = candidates[candidates["confidence"] >= self.options.min_confidence]
-        if self.options.max_edges is not None:
-            return sure.head(self.options.max_edges)
-        rows = best_of_each(sure["confidence"].to_numpy(), sure["type"].to_numpy(), self.snapshot.graph.counts)
-        return sure.iloc[np.sort(rows)]
+    def _frame(self, triples: np.ndarray, confidence: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(triples, columns=TRIPLE).assign(confidence=confidence)
+        return frame[self._is_open(triples) & self._of_types(frame, self._options.types or self._graph.types)]
 
-    def summary(self, chosen: pd.DataFrame, agreed: Sequence[str]) -> pd.DataFrame:
+    def _is_open(self, triples: np.ndarray) -> np.ndarray:
+        rejected, once = self._rejected, self.fitted.quality["once_per_pair"].to_numpy(bool)
+        return ~np.isin(
+            self._graph.pack(*triples.T),
+            self._graph.pack(*np.vstack([rejected, rejected[once[rejected[:, 1]], ::-1]]).T),
+        )
+
+    def _of_types(self, frame: pd.DataFrame, types: Sequence[str]) -> np.ndarray:
+        return pd.Index(self._graph.types).isin(types)[frame["type"]]
+
+    def _shortlists(self, top: int) -> pd.DataFrame:
+        """For each type, the best targets of each source. With labels, the best ends of each node that has one."""
+        stage, types = self.live.stage, self._options.types or self._graph.types
+        directions = (0, 1) if self._options.labels else (0,)
+        frames = []
+        for relation in (2 * self._graph.types.index(name) + back for name in set(types) for back in directions):
+            nodes = stage.askable(relation)
+            nodes = nodes[self.touching[nodes]]
+            if relation & 1:  # A node that could be the source has its shortlist already.
+                nodes = np.setdiff1d(nodes, stage.askable(relation - 1))
+            column = TRIPLE[2 * (relation & 1)]
+            refused = np.bincount(self._rejected[self._rejected[:, 1] == relation >> 1, ::2].ravel()).max(initial=0)
+            found = self._frame(*self.live.best(nodes, np.full(len(nodes), relation), top + refused))
+            frames.append(found.groupby(column).head(top))
+        frame = pd.concat(frames).sort_values(["confidence", "type"], ascending=False, kind="stable", ignore_index=True)
+        return frame[~pd.Index(stage.schema.facts(frame[TRIPLE].to_numpy())).duplicated()].assign(row=-1)
+
+    def chosen(self, types: Sequence[str]) -> pd.DataFrame:
+        """The candidates of `types` that clear the bar and fit under the cap."""
+        candidates, options = self.candidates, self._options
+        sure = candidates[self._of_types(candidates, types) & (candidates["confidence"] >= options.bar)]
+        if options.max_edges is not None or options.top_per_node:
+            return sure.iloc[: options.max_edges]
+        return sure.iloc[
+            np.sort(best_of_each(sure["confidence"].to_numpy(), sure["type"].to_numpy(), self._graph.counts))
+        ]
+
+    def with_reasons(self, edges: pd.DataFrame) -> pd.DataFrame:
+        from kg_neo4j.completion import reasons
+
+        saved, rows, triples = self.fitted.predictions.reasons, edges["row"].to_numpy(), edges[TRIPLE].to_numpy()
+        found, lacking = np.empty((len(edges), reasons.WIDTH), np.int32), (rows < 0) | (rows >= len(saved))
+        found[~lacking] = saved[rows[~lacking]]
+        if lacking.any():
+            found[lacking] = self.live.reasons(triples[lacking])
+        types = self._graph.types
+        texts = [
+            reasons.text(reason, types[kind], types) for reason, kind in zip(found.tolist(), triples[:, 1], strict=True)
+        ]
+        return edges.assign(reason=np.array(texts, object))
+
+    def named(self, edges: pd.DataFrame) -> pd.DataFrame:
+        columns = edges.filter(["confidence", "reason"])
+        return named(self._pulled.database, self._pulled.snapshot, edges[TRIPLE].to_numpy(), **columns)
+
+    def summary(self, types: Sequence[str], chosen: pd.DataFrame, agreed: Sequence[str]) -> pd.DataFrame:
         """A row for each of `types`. `note` says why one has no predictions."""
-        graph, candidates = self.snapshot.graph, self.candidates()
-        by_type, every = chosen.groupby("type")["confidence"], range(graph.n_types)
+        by_type, every = chosen.groupby("type")["confidence"], range(self._graph.n_types)
         table = self.fitted.quality.assign(
-            edges=graph.counts,
+            edges=self._graph.counts,
             predictions=by_type.size().reindex(every, fill_value=0).to_numpy(),
             expected_precision=by_type.mean().reindex(every).to_numpy(),
-            best_confidence=candidates.groupby("type")["confidence"].max().reindex(every, fill_value=0).to_numpy(),
+            best_confidence=self.candidates.groupby("type")["confidence"].max().reindex(every, fill_value=0).to_numpy(),
         )
         table["note"] = [
             "" if row.predictions else self._why_none(row, name in agreed) for name, row in table.iterrows()
         ]
-        return table[table.index.isin(self.types)]
+        return table[table.index.isin(types)]
 
     def _why_none(self, row: pd.Series, agreed: bool) -> str:
-        if row.best_confidence and row.best_confidence >= self.options.min_confidence:
+        if row.best_confidence and row.best_confidence >= self._options.bar:
             return "--max-edges was reached" if agreed else "not agreed to: ask for it with --type"
         if row.held_out < FEW_HELD_OUT:
             return "too few edges to check"
         if row.assumed_missing < 0.01:
             return "seems to miss next to nothing"
         if not row.best_confidence:
-            return "no likely candidate" + " with those labels" * bool(self.options.labels)
-        return f"best confidence {row.best_confidence:.3g} is below {self.options.min_confidence:g}"
-
-
-def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.DataFrame:
-    """The `key`, `name`, `labels` and `element_id` of those of `nodes` that have not changed, indexed by node."""
-    names = pd.concat(
-        database.read(
-            partial(read_names, reading=snapshot.reading, ids=snapshot.ids[some], checks=snapshot.checks[some])
-        )
-        for some in np.split(nodes, range(BATCH, len(nodes), BATCH))
-    )
-    names.index = snapshot.nodes_at(names.index.to_numpy(np.int64))
-    labels = np.array([";".join(kind) for kind in snapshot.graph.kinds], object)
-    return names.assign(labels=labels[snapshot.graph.kind[names.index]])
-
-
-def named(database: Database, snapshot: Snapshot, edges: pd.DataFrame) -> pd.DataFrame:
-    """`edges` with their ends' names. One whose end has changed is left out."""
-    names = node_names(database, snapshot, distinct(edges[["head", "tail"]].to_numpy().ravel()))
-    edges = edges[edges["head"].isin(names.index) & edges["tail"].isin(names.index)]
-    ends = {"source": names.loc[edges["head"]], "target": names.loc[edges["tail"]]}
-    return pd.DataFrame(
-        {
-            "source": ends["source"]["key"].to_numpy(),
-            "type": np.array(snapshot.graph.types, object)[edges["type"]],
-            "target": ends["target"]["key"].to_numpy(),
-            "confidence": edges["confidence"].to_numpy(),
-        }
-        | {f"{end}_{name}": ends[end][name].to_numpy() for name in ("name", "labels", "element_id") for end in ends}
-    )
+            return "no likely candidate" + " with those labels" * bool(self._options.labels)
+        return f"best confidence {row.best_confidence:.3g} is below {self._options.bar:g}"

@@ -1,14 +1,16 @@
-"""Endless batches of one-step queries, drawn from a graph's edges."""
+"""Endless batches of queries, drawn from a graph or from (node, relation, answer) edges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-from kg_neo4j.graph.adjacency import both_ways
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.arrays import find
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.query import Anchor, Follow, Query
+from kg_neo4j.questions import Anchor, Follow, Query
+from kg_neo4j.questions.sampler import Sampler
 
 
 @dataclass(frozen=True)
@@ -21,41 +23,62 @@ class Batch:
     """The log of how often each candidate's node is expected in its pool."""
 
 
-def shared_pool(graph: Graph, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+def shared_pool(
+    edges: np.ndarray, n_nodes: int, size: int, negatives: int, random: np.random.Generator
+) -> Iterator[Batch]:
     """One group: the batch's own answers and some uniform nodes are every query's negatives."""
-    edges = both_ways(graph.triples)
-    rates = np.bincount(edges[:, 2], minlength=graph.n_nodes) * size / len(edges) + negatives / graph.n_nodes
+    rates = np.bincount(edges[:, 2], minlength=n_nodes) * size / len(edges) + negatives / n_nodes
     log_rates = np.log(np.maximum(rates, 1e-30), dtype=np.float32)
     for chosen in _shuffled(len(edges), size, random):
         nodes, relations, answers = edges[chosen].T
-        pool = np.concatenate([answers, random.integers(graph.n_nodes, size=negatives)])[None]
+        pool = np.concatenate([answers, random.integers(n_nodes, size=negatives)])[None]
         yield Batch(Follow(Anchor(nodes[None]), relations[None]), pool, log_rates[pool])
 
 
-def by_relation(graph: Graph, groups: int, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+def of_queries(
+    graph: Graph, shapes: Sequence[str], size: int, negatives: int, random: np.random.Generator
+) -> Iterator[Batch]:
+    """As `shared_pool`, with fresh queries of each shape in turn. Those of one step are the edges themselves."""
+    sampler, edges = (
+        Sampler(Adjacency.of(graph), random),
+        shared_pool(both_ways(graph.triples), graph.n_nodes, size, negatives, random),
+    )
+    log_rates = np.log(sampler.chances * size + negatives / len(sampler.chances), dtype=np.float32)
+    for shape in cycle([*shapes, "1p"]):
+        if shape == "1p":
+            yield next(edges)
+            continue
+        answers = sampler.answers(size)
+        pool = np.concatenate([answers, random.integers(len(log_rates), size=(1, negatives))], 1)
+        yield Batch(sampler.query(shape, answers), pool, log_rates[pool])
+
+
+def by_relation(
+    edges: np.ndarray, n_nodes: int, groups: int, size: int, negatives: int, random: np.random.Generator
+) -> Iterator[Batch]:
     """Groups of one relation each, for models that transform a pool by the relation."""
-    edges = both_ways(graph.triples)
     edges = edges[np.argsort(edges[:, 1], kind="stable")]
-    counts = graph.counts.repeat(2)
+    counts = np.bincount(edges[:, 1])
     starts = np.cumsum(counts) - counts
-    keys, repeats = np.unique(edges[:, 1].astype(np.int64) * graph.n_nodes + edges[:, 2], return_counts=True)
+    keys, repeats = np.unique(edges[:, 1].astype(np.int64) * n_nodes + edges[:, 2], return_counts=True)
     repeats = np.append(repeats, 0)
     for chosen in _shuffled(len(edges), groups, random):
         relations = edges[chosen, 1:2]
         drawn = edges[starts[relations] + random.integers(counts[relations], size=(groups, size))]
-        uniform = np.broadcast_to(random.integers(graph.n_nodes, size=negatives), (groups, negatives))
+        uniform = np.broadcast_to(random.integers(n_nodes, size=negatives), (groups, negatives))
         pool = np.concatenate([drawn[..., 2], uniform], 1)
-        as_answer = repeats[find(keys, relations.astype(np.int64) * graph.n_nodes + pool)] / counts[relations]
-        log_rates = np.log(as_answer * size + negatives / graph.n_nodes, dtype=np.float32)
+        as_answer = repeats[find(keys, relations.astype(np.int64) * n_nodes + pool)] / counts[relations]
+        log_rates = np.log(as_answer * size + negatives / n_nodes, dtype=np.float32)
         yield Batch(Follow(Anchor(drawn[..., 0]), relations), pool, log_rates)
 
 
-def corrupted(graph: Graph, size: int, negatives: int, random: np.random.Generator) -> Iterator[Batch]:
+def corrupted(
+    edges: np.ndarray, n_nodes: int, size: int, negatives: int, random: np.random.Generator
+) -> Iterator[Batch]:
     """A group for each query, with its own uniform negatives. Asked backwards, it is the head that they replace."""
-    edges = both_ways(graph.triples)
     for chosen in _shuffled(len(edges), size, random):
         nodes, relations, answers = edges[chosen].T[..., None]
-        pool = np.concatenate([answers, random.integers(graph.n_nodes, size=(size, negatives))], 1)
+        pool = np.concatenate([answers, random.integers(n_nodes, size=(size, negatives))], 1)
         yield Batch(Follow(Anchor(nodes), relations), pool)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kg_neo4j.learn.table import Table
 from kg_neo4j.models import Model
-from kg_neo4j.query import Anchor, Follow, Query
+from kg_neo4j.questions import Anchor, And, Follow, Query
 
 SCORES_A_BLOCK = 2**21
 
@@ -31,6 +31,12 @@ class Embedding:
     nodes: Table
     relations: Table
     inverses: bool = True
+    network: Table | None = None
+    """One row: the weights of the model's intersection."""
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {name: table for name, table in vars(self).items() if isinstance(table, Table)}
 
     @property
     def device(self) -> torch.device:
@@ -47,10 +53,14 @@ class Embedding:
         """The vectors of a (groups, queries) batch, and the rows of the relation that it follows last."""
         match query:
             case Anchor(nodes):
-                return gather(self.nodes, nodes), None
+                return self.model.start(gather(self.nodes, nodes)), None
             case Follow(source, relations):
                 vectors, rows = self.embed(source, gather)[0], self.relation_rows(relations, gather)
                 return self.model.follow(self.model.project(vectors, rows), rows), rows
+            case And(parts):
+                assert self.network
+                each, last = zip(*(self.embed(part, gather) for part in parts), strict=True)
+                return self.model.intersect(torch.stack(each), gather(self.network, np.zeros((1, 1), int))), last[0]
 
     def blocks(
         self, nodes: np.ndarray, relation: int, candidates: np.ndarray | None = None

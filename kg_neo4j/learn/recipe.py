@@ -1,12 +1,14 @@
 """Turn the user's settings, most of them unset, into the numbers that the trainer needs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kg_neo4j.errors import InputError, require_known
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.models import MODELS, Model
+from kg_neo4j.questions.sampler import PATHS, TRAINED
 from kg_neo4j.settings import Training
 
 RETRIEVER = "complex"
@@ -14,6 +16,7 @@ BRIEF_EPOCHS = 8
 """The most that the retriever gets. Behind the ranker more gains little, and it is too short to stop early."""
 WORK_A_SECOND = 2e7
 """Queries times numbers a node that two cores get through three times in a second."""
+SMALL = 500_000
 DENSE = 20
 """Edges a node. Sparser graphs need a larger penalty and larger steps."""
 
@@ -30,6 +33,8 @@ class Recipe:
     negatives: int
     learning_rate: float
     regularisation: float
+    shapes: Sequence[str] = ()
+    """The shapes of the queries to train on. With none, it trains on the edges."""
 
     def build(self) -> Model:
         require_known("model", [self.model], MODELS)
@@ -50,9 +55,11 @@ def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
     sparseness = float(np.clip(DENSE * graph.n_nodes / len(graph.triples), 1, 10)) ** (1 / 3)
     if thorough or training.model != "auto":
         size = 2 ** int(np.log2(np.clip(min(2 * queries**0.5, 1e9 / queries), 64, model.usual_dim)))
-        if training.norm == 1:  # No matrix product, so a step costs several times as much.
+        if training.norm == 1 or not model.multiplies:  # No matrix product, so a step costs several times as much.
             size = min(size, 128)
         epochs, rate = np.clip(6e6 / queries, 3, 100), 0.14 * sparseness
+        if training.model == "auto" and queries < SMALL:  # The time goes to folds, which give the ranker examples.
+            size, epochs = min(size, 256), min(epochs, max(20, 6e5 / queries))
         if training.time_budget:  # A small model that sees every edge beats a large one that does not.
             affordable = 2 ** int(np.log2(max(training.time_budget * WORK_A_SECOND / queries, 128)))
             size, rate = min(size, affordable), min(0.3, rate * max(1, size / affordable) ** 0.5)
@@ -74,4 +81,19 @@ def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
         negatives=training.negatives or int(min(negatives, graph.n_nodes)),
         learning_rate=training.learning_rate or rate,
         regularisation=penalty if training.regularisation is None else training.regularisation,
+    )
+
+
+def choose_for_queries(graph: Graph, training: Training) -> Recipe:
+    """For multi-hop questions. An epoch is as many queries as there are edges in both directions."""
+    recipe = choose(graph, training)
+    model, queries = recipe.build(), 2 * len(graph.triples)
+    if model.needs_groups or training.loss == "margin":
+        raise InputError("Multi-hop questions need the softmax loss, and a model other than transr.")
+    return replace(
+        recipe,
+        shapes=TRAINED if model.network_size else PATHS,
+        dim=training.dim or int(min(256, 2 ** int(np.log2(max(2 * queries**0.5, 64))))),
+        epochs=training.epochs or float(np.clip(1.2e7 / queries, 3, 100)),
+        learning_rate=training.learning_rate or max(recipe.learning_rate, 0.2),
     )

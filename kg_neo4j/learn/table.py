@@ -1,6 +1,7 @@
 """Embeddings. Training reaches them only through `gather` and `update`, so a step costs the same at any size."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,21 +31,32 @@ class Penalty(NamedTuple):
 class Table:
     def __init__(self, weights: Tensor) -> None:
         self.weights = weights
-        self._squares: Tensor | None = None
-        self._places = np.empty(0, np.int32)
+
+    @cached_property
+    def _squares(self) -> Tensor:
+        return torch.full_like(self.weights, 1e-20)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return np.full(len(self.weights), -1, np.int32)
+
+    def on_cpu(self) -> "Table":
+        """The weights alone, without the optimiser's state."""
+        return Table(self.weights.cpu())
+
+    def fix(self, ids: np.ndarray, rows: Tensor) -> None:
+        """Set these rows, and keep training from moving them."""
+        self.weights[self._index(ids)], self._squares[self._index(ids)] = rows.to(self.weights.device), 1e36
 
     def _index(self, ids: np.ndarray) -> Tensor:
         return torch.from_numpy(ids.ravel()).to(self.weights.device, torch.int64)
 
     def gather(self, ids: np.ndarray) -> Tensor:
         """A copy of the rows, in the shape of `ids`."""
-        return self.weights.index_select(0, self._index(ids)).view(*ids.shape, -1)
+        return self.weights.index_select(0, self._index(ids)).view(*ids.shape, self.weights.shape[1])
 
     def update(self, gradients: Sequence[Gradient], penalty: Penalty, rate: float, fused: bool = True) -> None:
         """One Adagrad step. On a CPU, where each pass over the rows is dear, two kernels stand in for torch's dozen."""
-        if self._squares is None:
-            self._squares = torch.full_like(self.weights, 1e-20)
-            self._places = np.full(len(self.weights), -1, np.int32)
         if fused and self.weights.is_cpu:
             room = sum(each.ids.size for each in gradients)
             touched, sums, count = (

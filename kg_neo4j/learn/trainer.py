@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from kg_neo4j.errors import LearningError
+from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.learn import batches, losses
 from kg_neo4j.learn.device import product_dtype
@@ -39,6 +40,8 @@ class Trainer:
         relations = model.start_relations(start(graph.n_types * (2 if recipe.inverses else 1)))
         nodes = start(graph.n_nodes)
         self.embedding = Embedding(model, Table(nodes.to(device)), Table(relations.to(device)), recipe.inverses)
+        if recipe.shapes and model.network_size:
+            self.embedding.network = Table(torch.randn(1, model.network_size, generator=generator).to(device))
 
     def train(
         self,
@@ -49,12 +52,17 @@ class Trainer:
         epochs: float | None = None,
         pace: float = 1,
         quality: Callable[[Embedding], float] | None = None,
+        only: np.ndarray | None = None,
     ) -> Embedding:
-        """Train further on `graph`, at `pace` times the learning rate. Stop early once `quality` stops rising."""
-        steps_an_epoch = 2 * len(graph.triples) / self.recipe.batch
+        """Train further on `graph`, at `pace` times the learning rate. Stop early once `quality` stops rising.
+
+        `only` gives the (node, relation, answer) edges to ask, in place of all in both directions.
+        """
+        edges = both_ways(graph.triples) if only is None else only
+        steps_an_epoch = len(edges) / self.recipe.batch
         check = (lambda: quality(self.embedding)) if quality else None
         schedule = Schedule(math.ceil((epochs or self.recipe.epochs) * steps_an_epoch), steps_an_epoch, budget, check)
-        for rate, batch in zip(schedule, self._batches(graph), strict=False):
+        for rate, batch in zip(schedule, self._batches(graph, edges, only is None), strict=False):
             if not math.isfinite(self.step(batch, rate * pace * self.recipe.learning_rate)):
                 raise LearningError(
                     "Training broke down: the loss is no longer a number. Lower --learning-rate, or try another --seed."
@@ -63,13 +71,15 @@ class Trainer:
         progress(STAGE, 1)
         return self.embedding
 
-    def _batches(self, graph: Graph) -> Iterator[batches.Batch]:
-        size, negatives = self.recipe.batch, self.recipe.negatives
+    def _batches(self, graph: Graph, edges: np.ndarray, whole: bool) -> Iterator[batches.Batch]:
+        size, negatives, n_nodes = self.recipe.batch, self.recipe.negatives, graph.n_nodes
+        if self.recipe.shapes and whole:
+            return batches.of_queries(graph, self.recipe.shapes, size, negatives, self._random)
         if self.recipe.loss == "margin":
-            return batches.corrupted(graph, size, negatives, self._random)
+            return batches.corrupted(edges, n_nodes, size, negatives, self._random)
         if self.embedding.model.needs_groups:
-            return batches.by_relation(graph, size // GROUP_SIZE, GROUP_SIZE, negatives, self._random)
-        return batches.shared_pool(graph, size, negatives, self._random)
+            return batches.by_relation(edges, n_nodes, size // GROUP_SIZE, GROUP_SIZE, negatives, self._random)
+        return batches.shared_pool(edges, n_nodes, size, negatives, self._random)
 
     def step(self, batch: batches.Batch, rate: float) -> float:
         """Update the rows that `batch` names, and return its loss."""
@@ -93,13 +103,15 @@ class Trainer:
 
         # Negatives follow the answers in a pool, and pay no penalty. Nor do translations, angles and projections.
         weight = 3 * self.recipe.regularisation / model.compare.sharpness
-        for table, penalty in ((embedding.nodes, weight), (embedding.relations, weight * (not model.distance))):
+        for table in embedding.tables.values():
+            penalty = weight * (table is embedding.nodes or not model.distance)
             gradients = [
                 Gradient(ids, rows.detach(), value)
                 for (owner, ids, rows), value in zip(gathered, values, strict=True)
                 if owner is table
             ]
-            table.update(gradients, Penalty(penalty, vectors.shape[1], model.parts), rate)
+            if gradients:
+                table.update(gradients, Penalty(penalty, vectors.shape[1], model.parts), rate)
         if self.recipe.loss == "margin":
             embedding.nodes.rescale(
                 np.concatenate([ids.ravel() for table, ids, _ in gathered if table is embedding.nodes])

@@ -41,6 +41,8 @@ class Model:
     expresses_weakly: ClassVar[frozenset[str]] = frozenset()
     usual_dim: ClassVar[int] = 512
     """The largest size that it gets by default."""
+    multiplies: ClassVar[bool] = True
+    """Whether its scores come from a matrix product. If not, a step costs several times as much."""
     penalty: ClassVar[float] = 0.05
     """The default weight of the cubic penalty, on a dense graph."""
 
@@ -52,6 +54,19 @@ class Model:
 
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         """The query vector for the nodes that `relation` leads to from `source`."""
+        raise NotImplementedError
+
+    def start(self, nodes: Tensor) -> Tensor:
+        """The query whose only answer is this node."""
+        return nodes
+
+    @property
+    def network_size(self) -> int:
+        """How many weights `intersect` takes. 0 for a model that only follows paths."""
+        return 0
+
+    def intersect(self, parts: Tensor, network: Tensor) -> Tensor:
+        """The query for the answers that `parts` share. They are stacked along the first dimension."""
         raise NotImplementedError
 
     def project(self, nodes: Tensor, relation: Tensor) -> Tensor:

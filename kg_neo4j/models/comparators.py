@@ -51,8 +51,13 @@ class Distance:
             return NegativeL2.apply(queries, candidates, None, dtype)
         if queries.is_cpu:
             return NegativeL1.apply(queries, candidates, self.parts)
-        some = max(1, 2**27 // candidates.numel())
-        return torch.cat([self.pairs(part[:, :, None], candidates[:, None]) for part in queries.split(some, 1)], 1)
+        return in_slices(self, queries, candidates)
+
+
+def in_slices(compare: Comparator, queries: Tensor, candidates: Tensor) -> Tensor:
+    """`all` from `pairs`, some queries at a time, for a GPU."""
+    some = max(1, 2**27 // candidates.numel())
+    return torch.cat([compare.pairs(part[:, :, None], candidates[:, None]) for part in queries.split(some, 1)], 1)
 
 
 class NegativeL2(torch.autograd.Function):

@@ -1,18 +1,23 @@
 """One database on the caller's driver: every statement goes through `Database.read` or `Database.write`."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import neo4j
 from neo4j import exceptions
 
-from kg_neo4j.errors import DatabaseError, InputError, KgError
+from kg_neo4j.errors import DatabaseError, InputError, KgError, StatementError
 from kg_neo4j.settings import Connection
 
 OLDEST = (5, 26)
 BATCH = 10_000
+PATIENCE_SECONDS = 75
+PASSING = "Transient|DatabaseError|Terminated|LockClientStopped|TimedOut|EntityNotFound|DatabaseNotFound"
+"""Codes of what a restart, a stalled lock or a node deleted by another writer can cause."""
 T = TypeVar("T")
 
 
@@ -57,8 +62,11 @@ class Transaction:
 class Database:
     """Checks up front that the server answers, accepts the user and is new enough. Never closes the driver."""
 
-    def __init__(self, driver: neo4j.Driver, name: str | None = None) -> None:
-        self._driver, self.name = driver, name or ""
+    def __init__(self, driver: neo4j.Driver, name: str | None = None, patient: bool = False) -> None:
+        """A `patient` one outlasts a restart, and repeats a commit whose outcome it missed: its wr."""
+        self._driver, self.name, self._patient = driver, name or "", patient
+        self.fence: tuple[Callable[[Transaction], None], float] | None = None
+        """A check that ends each write, and the seconds that a write may take."""
         self._bookmarks = driver.execute_query_bookmark_manager
         # Plain `run` does not retry, so a wrong address fails at once. Old servers do not know `CYPHER 5`.
         with self._session(neo4j.READ_ACCESS, quiet=False) as session:
@@ -67,22 +75,56 @@ class Database:
             self.id, self.name = session.run("CALL db.info() YIELD id, name").values()[0]
 
     def read(self, work: Callable[[Transaction], T]) -> T:
-        with self._session(neo4j.READ_ACCESS) as session:
-            return session.execute_read(lambda transaction: work(Transaction(transaction)))
+        return self._insist(neo4j.READ_ACCESS, lambda session: session.execute_read(lambda tx: work(Transaction(tx))))
 
     def rows(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         return self.read(lambda transaction: transaction.rows(statement, **parameters))
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
-        """The one way to change the database. The driver may run `work` again after a transient failure."""
-        with self._session(neo4j.WRITE_ACCESS) as session:
-            return session.execute_write(lambda transaction: work(Transaction(transaction)))
+    def write(self, work: Callable[[Transaction], T], seconds: float | None = None) -> T:
+        """The way to change the database. `work` may run again after a failure, unless it ran out of `seconds`."""
+        unit = neo4j.unit_of_work(timeout=seconds or (self.fence and self.fence[1]))(partial(self._fenced, work))
+        return self._insist(neo4j.WRITE_ACCESS, lambda session: session.execute_write(unit), seconds is None)
+
+    def write_once(self, work: Callable[[Transaction], object]) -> None:
+        """For tidying up after a failure, which must not wait for a server that is gone."""
+        with self._session(neo4j.WRITE_ACCESS) as session, session.begin_transaction(timeout=10) as transaction:
+            self._fenced(work, transaction)
+
+    def change_schema(self, statement: str) -> None:
+        """Neo4j lets such a transaction write nothing else, so the fence is checked just before."""
+        self.write(lambda transaction: None)
+        self._insist(neo4j.WRITE_ACCESS, lambda session: session.run(statement).consume())
 
     def rehearse(self, work: Callable[[Transaction], object]) -> None:
         """Run a write and roll it back, to learn early whether it would be refused."""
-        with self._session(neo4j.WRITE_ACCESS) as session, session.begin_transaction() as transaction:
-            work(Transaction(transaction))
-            transaction.rollback()
+
+        def roll_back(session: neo4j.Session) -> None:
+            with session.begin_transaction() as transaction:
+                work(Transaction(transaction))
+                transaction.rollback()
+
+        self._insist(neo4j.WRITE_ACCESS, roll_back)
+
+    def _fenced(self, work: Callable[[Transaction], T], opened: neo4j.ManagedTransaction | neo4j.Transaction) -> T:
+        fence, result = self.fence, work(Transaction(opened))
+        if fence:
+            fence[0](Transaction(opened))
+        return result
+
+    def _insist(self, access: str, work: Callable[[neo4j.Session], T], after_timeout: bool = True) -> T:
+        """The driver's own retries last 30 seconds, and leave out several failures that a restart causes."""
+        deadline = None
+        while True:
+            with self._session(access) as session:
+                try:
+                    return work(session)
+                except (exceptions.Neo4jError, exceptions.DriverError) as error:
+                    code, deadline = getattr(error, "code", None) or "", deadline or time.monotonic() + PATIENCE_SECONDS
+                    passing = isinstance(error, exceptions.DriverError) or re.search(PASSING, code)
+                    timed_out = not after_timeout and re.search("TimedOut|LockClientStopped", code)
+                    if not (self._patient and passing) or timed_out or time.monotonic() > deadline:
+                        raise
+            time.sleep(0.5)
 
     @contextmanager
     def _session(self, access: str, quiet: bool = True) -> Iterator[neo4j.Session]:
@@ -106,9 +148,9 @@ class Database:
         if code.endswith("DatabaseNotFound"):
             return InputError(f"This server has no database {self.name!r}. Check NEO4J_DATABASE.")
         if re.search("Forbidden|ReadOnly|AccessMode", code) or isinstance(error, exceptions.WriteServiceUnavailable):
-            return DatabaseError(
-                f"Neo4j does not allow this ({said}).\nConnect as a user who may write, or use --dry-run."
+            return StatementError(
+                f"Neo4j does not allow this ({said}).\nConnect as a user who may write, or use --dry-run.", said
             )
         if isinstance(error, exceptions.DriverError):
             return DatabaseError(f"Cannot reach Neo4j ({said}).\nCheck NEO4J_URI, and that the server is running.")
-        return DatabaseError(f"Neo4j refused a statement ({said}).\nFix that cause, then run this again.")
+        return StatementError(f"Neo4j refused a statement ({said}).\nFix that cause, then run this again.", said)

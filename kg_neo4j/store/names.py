@@ -4,6 +4,9 @@ from kg_neo4j.graph.files import RESERVED_LABEL_PREFIX
 
 PREDICTED = "PREDICTED_"
 MARK = "kgNeo4j"
+REJECTION = "KgNeo4jRejection"
+LEASE = "KgNeo4jLease"
+ACCEPTED = "kgNeo4jAccepted"
 
 
 def is_ours(relationship: str) -> str:

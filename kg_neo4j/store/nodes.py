@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from kg_neo4j.errors import DatabaseError
 from kg_neo4j.graph.arrays import find
@@ -88,24 +88,32 @@ def unchanged(transaction: Transaction, reading: Reading, ids: np.ndarray, check
     same = content[places] == checks
     if len(others := np.unique(ids[~same & exists[places]])):
         around = np.zeros(len(nodes), np.uint64)
-        for outgoing, pattern in ((True, "(n)-[r]->(m)"), (False, "(n)<-[r]-(m)")):
-            for kind, own, other in transaction.rows(
-                f"MATCH {pattern} WHERE id(n) IN $ids AND NOT type(r) IN $types AND NOT {is_ours('r')} "
-                f"AND {is_readable('m')} WITH DISTINCT id(n) AS own, type(r) AS type, id(m) AS other "
-                "RETURN type, collect(own), collect(other)",
-                ids=others.tolist(),
-                types=reading.unread_types,
-                unread=reading.unread_labels,
-            ):
-                hashes = neighbour(hash_texts([kind]), outgoing, np.array(other))
-                around += sum_by(find(nodes, np.array(own)), hashes, len(nodes))
+        around[find(nodes, others)] = read_surroundings(transaction, reading, others)
         same |= mix(content, around)[places] == checks
     return same & exists[places]
 
 
-def read_names(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> pd.DataFrame:
-    """How to show each of the unchanged nodes to a person, indexed by id."""
-    rows = transaction.value(
+def read_surroundings(transaction: Transaction, reading: Reading, ids: np.ndarray) -> np.ndarray:
+    """For each of the sorted `ids`, a hash of its edges' types and directions and of the ids at their other ends."""
+    around = np.zeros(len(ids), np.uint64)
+    for outgoing, pattern in ((True, "(n)-[r]->(m)"), (False, "(n)<-[r]-(m)")):
+        for kind, own, other in transaction.rows(
+            f"MATCH {pattern} WHERE id(n) IN $ids AND NOT type(r) IN $types AND NOT {is_ours('r')} "
+            f"AND {is_readable('m')} WITH DISTINCT id(n) AS own, type(r) AS type, id(m) AS other "
+            "RETURN type, collect(own), collect(other)",
+            ids=ids.tolist(),
+            types=reading.unread_types,
+            unread=reading.unread_labels,
+        ):
+            around += sum_by(
+                find(ids, np.array(own)), neighbour(hash_texts([kind]), outgoing, np.array(other)), len(ids)
+            )
+    return around
+
+
+def read_names(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> list[list[Any]]:
+    """How to show each of the unchanged nodes to a person: its id, key, name and element id."""
+    return transaction.value(
         f"MATCH (n) WHERE id(n) IN $ids "
         f"WITH n, coalesce(toStringOrNull(n[head({KEY})]), toStringOrNull(n.id)) AS key, "
         "coalesce(toStringOrNull(n.name), toStringOrNull(n.title)) AS name, "
@@ -115,4 +123,3 @@ def read_names(transaction: Transaction, reading: Reading, ids: np.ndarray, chec
         ids=ids[unchanged(transaction, reading, ids, checks)].tolist(),
         keys=reading.keys,
     )
-    return pd.DataFrame(rows, columns=["id", "key", "name", "element_id"]).set_index("id")

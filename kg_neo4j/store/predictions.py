@@ -25,14 +25,17 @@ MATCH_ENDS = "UNWIND $rows AS row MATCH (a) WHERE id(a) = row[0] MATCH (b) WHERE
 class Difference:
     """What to change among one type's predictions.
 
-    Both frames have the ends' ids and checks, and what was there before: `old_confidence` and `old_run`, null for a
-    new edge. `put` also has the `confidence` to set, and may have the `run` to credit it to.
+    Both frames have the ends' ids and checks, and what was there before: `old_confidence`, `old_run` and `old_reason`,
+    null for a new edge. `put` also has the `confidence` and `reason` to set, and may have the `run` to credit it to.
     """
 
     type: str
     once_per_pair: bool
     put: pd.DataFrame
     remove: pd.DataFrame
+    stored: int = 0
+    came_true: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The confidences of the stored predictions that the user's graph now has as edges."""
 
 
 @dataclass
@@ -63,9 +66,10 @@ def predicted_types(database: Database) -> list[str]:
 def read_predictions(database: Database, name: str) -> pd.DataFrame:
     values = database.rows(
         f"MATCH (a)-{pattern(name)}->(b) RETURN collect(id(a)), collect(id(b)), "
-        "collect(coalesce(toFloatOrNull(r.confidence), 0.0)), collect(coalesce(toStringOrNull(r.run), ''))"
+        "collect(coalesce(toFloatOrNull(r.confidence), 0.0)), collect(coalesce(toStringOrNull(r.run), '')), "
+        "collect(coalesce(toStringOrNull(r.reason), ''))"
     )[0]
-    kinds = {"source": np.int64, "target": np.int64, "old_confidence": float, "old_run": object}
+    kinds = {"source": np.int64, "target": np.int64, "old_confidence": float, "old_run": object, "old_reason": object}
     return pd.DataFrame({name: np.array(column, kinds[name]) for name, column in zip(kinds, values, strict=True)})
 
 
@@ -78,29 +82,35 @@ def difference(
     touching: np.ndarray,
     once_per_pair: bool,
 ) -> Difference:
-    """What turns the `stored` predictions into the `wanted` ones (`head`, `tail`, `confidence`).
+    """What turns the `stored` predictions into the `wanted` ones (`head`, `tail`, `confidence`, `reason`).
 
     A stored one is left alone unless both of its ends were read and one of them is marked in `touching`.
     """
-    put, remove = wanted.assign(old_confidence=np.nan, old_run=None), wanted[:0]
+    put, remove = wanted.assign(old_confidence=np.nan, old_run=None, old_reason=None), wanted[:0]
+    came_true = np.empty(0)
     if stored is not None:
         heads, tails = (snapshot.nodes_at(stored[end].to_numpy()) for end in ENDS)
         in_scope = (heads >= 0) & (tails >= 0) & (touching[heads] | touching[tails])
         stored = stored.assign(head=heads, tail=tails)[in_scope]
         doubled = stored.duplicated(ENDS, keep=False)  # Merging two nodes leaves these. They go, and one comes back.
         both = wanted.merge(stored[~doubled], "outer", ["head", "tail"])
-        put = both[both["confidence"].notna() & (both["confidence"] != both["old_confidence"])]
+        put = both[
+            both["confidence"].notna() & ((both["confidence"] != both["old_confidence"]) | (both["old_reason"] == ""))
+        ]
         remove = pd.concat([both[both["confidence"].isna()], stored[doubled].drop_duplicates(ENDS)])
+        triples = snapshot.triples_at(name, (stored["source"].to_numpy() << 32) + stored["target"].to_numpy())
+        real = snapshot.graph.has(triples) | (once_per_pair & snapshot.graph.has(triples[:, ::-1]))
+        came_true = stored["old_confidence"].to_numpy()[real & (triples[:, 1] >= 0)]
 
     def located(edges: pd.DataFrame) -> pd.DataFrame:
         nodes = np.stack([edges["head"], edges["tail"]]).astype(np.int64)
         columns = dict(zip(ENDS + CHECKS, [*snapshot.ids[nodes], *snapshot.checks[nodes]], strict=True))
-        columns |= {
-            name: edges[name].to_numpy() for name in ("confidence", "old_confidence", "old_run") if name in edges
-        }
+        columns |= {name: edges[name].to_numpy() for name in edges.columns.difference(["head", "tail", *ENDS])}
         return pd.DataFrame(columns).take(np.lexsort(snapshot.ids[nodes[::-1]]))
 
-    return Difference(name, once_per_pair, located(put), located(remove))
+    return Difference(
+        name, once_per_pair, located(put), located(remove), 0 if stored is None else len(stored), came_true
+    )
 
 
 class Writer:
@@ -160,10 +170,10 @@ class Writer:
                 self.applied.skipped[change.type] += max(len(rows) - count, 0)
 
     def _merge(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> int:
-        columns = [rows[name].tolist() for name in (*ENDS, "confidence", "run") if name in rows]
+        columns = [rows[name].tolist() for name in (*ENDS, "confidence", "reason", "run") if name in rows]
         return transaction.value(
             f"{MATCH_ENDS} MERGE (a)-{pattern(change.type)}->(b) "
-            "SET r += {confidence: row[2], run: coalesce(row[3], $run)} RETURN count(r)",
+            "SET r += {confidence: row[2], reason: row[3], run: coalesce(row[4], $run)} RETURN count(r)",
             rows=list(zip(*columns, strict=True)),
             run=self._run,
         )

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from kg_neo4j.errors import InputError, LearningError, require_known
-from kg_neo4j.graph.arrays import find
+from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import hash_texts, mix
 from kg_neo4j.graph.identity import neighbourhoods, shared
 from kg_neo4j.progress import Progress, silent
-from kg_neo4j.store.database import Database, batches, quote
-from kg_neo4j.store.names import PREDICTED, is_ours, is_readable
-from kg_neo4j.store.nodes import Reading, read_contents, read_keys
+from kg_neo4j.store import source
+from kg_neo4j.store.database import Database, Transaction, batches, quote
+from kg_neo4j.store.names import ACCEPTED, PREDICTED, is_ours, is_readable
+from kg_neo4j.store.nodes import Contents, Reading, read_contents, read_keys, read_surroundings
 
 NODES_A_STATEMENT = 5_000
 EDGES_A_STATEMENT = 1_000_000
@@ -33,16 +34,28 @@ class Snapshot:
     reading: Reading
 
     @cached_property
-    def _by_id(self) -> np.ndarray:
-        return np.argsort(self.ids)
+    def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.sort(self.ids), np.append(np.argsort(self.ids), -1)
 
     def nodes_at(self, ids: np.ndarray) -> np.ndarray:
         """The graph's node at each database id, or -1."""
-        return np.append(self._by_id, -1)[find(self.ids[self._by_id], ids)]
+        ordered, nodes = self._by_id
+        return nodes[find(ordered, ids)]
+
+    def triples_at(self, name: str, packed: np.ndarray) -> np.ndarray:
+        """Edges of one type, given as `source << 32 | target`, with -1 for what the graph lacks."""
+        number = self.graph.types.index(name) if name in self.graph.types else -1
+        return np.stack(
+            [self.nodes_at(packed >> 32), np.full(len(packed), number), self.nodes_at(packed & 0xFFFFFFFF)], 1
+        )
 
 
 def types_in_use(database: Database) -> list[str]:
     return sorted(name for (name,) in database.rows("CALL db.relationshipTypes()"))
+
+
+def labels_in_use(database: Database) -> list[str]:
+    return [name for (name,) in database.rows("CALL db.labels()")]
 
 
 def pull(
@@ -50,43 +63,106 @@ def pull(
     unread_types: Sequence[str] = (),
     unread_labels: Sequence[str] = (),
     progress: Progress = silent,
+    query: str | None = None,
 ) -> Snapshot:
-    """Everything but our own predictions and records, and the types and labels to leave unread."""
+    """Everything, or what `query` returns, but our own predictions and records and what is to be left unread."""
     progress(STAGE, 0)
     types = types_in_use(database)
-    require_known("relationship type", unread_types, types)
+    require_known("relationship type", () if query else unread_types, types)
     if unread_labels:
-        require_known("label", unread_labels, [name for (name,) in database.rows("CALL db.labels()")])
-    types = [name for name in types if name not in unread_types]
+        require_known("label", unread_labels, labels_in_use(database))
     reading = Reading(read_keys(database), list(unread_types), list(unread_labels))
-    listed = database.rows(f"MATCH (n) WHERE {is_readable('n')} RETURN collect(id(n))", unread=unread_labels)[0][0]
-    if max(listed, default=0) > MAX_NODE_ID:
-        raise InputError(f"This database has node ids above {MAX_NODE_ID:,}. Copy the part to complete into its own.")
+    if query:
+        with source.blamed_on(query):
+            snapshot = database.read(partial(_pull_query, database=database, reading=reading, query=query))
+    else:
+        snapshot = _pull_all(database, reading, [name for name in types if name not in unread_types], progress)
+    progress(STAGE, 1)
+    return _with_accepted(database, snapshot)
 
+
+def _pull_all(database: Database, reading: Reading, types: list[str], progress: Progress) -> Snapshot:
+    listed = database.rows(f"MATCH (n) WHERE {is_readable('n')} RETURN collect(id(n))", unread=reading.unread_labels)[
+        0
+    ][0]
+    _require_small_ids(listed)
     # Nodes come first. If an id changes hands before the edges are read, the node then fails its check.
     with ThreadPoolExecutor(3) as pool:
         some_nodes = batches(listed, NODES_A_STATEMENT)
         parts = list(pool.map(lambda ids: database.read(partial(read_contents, reading=reading, ids=ids)), some_nodes))
         progress(STAGE, 0.2)
-        pairs = []
-        for found in pool.map(_EdgeReader(database, listed), types):
-            pairs.append(found)
+        pairs = {}
+        for name, found in zip(types, pool.map(_EdgeReader(database, listed), types), strict=True):
+            pairs[name] = found
             progress(STAGE, 0.2 + 0.7 * len(pairs) / len(types))
+    snapshot, weak = _assemble(database, reading, parts, pairs)
+    if weak.any():
+        around = neighbourhoods(snapshot.graph.triples, hash_texts(snapshot.graph.types), snapshot.ids, weak)
+        snapshot.checks[weak] = mix(snapshot.checks, around)[weak]
+    return snapshot
+
+
+def _pull_query(transaction: Transaction, database: Database, reading: Reading, query: str) -> Snapshot:
+    """In one transaction, so that no id changes hands between the edges and their nodes."""
+    _require_small_ids([transaction.value("MATCH (n) RETURN coalesce(max(id(n)), 0)")])
+    pairs = source.read_edges(transaction, query, reading.unread_labels)
+    require_known("relationship type", reading.unread_types, pairs)
+    pairs = {name: packed for name, packed in pairs.items() if name not in reading.unread_types}
+    if not pairs:
+        raise LearningError("--source-query returned no rows to learn from. Try it in a Cypher client.")
+    packed = np.concatenate(list(pairs.values()))
+    listed = distinct(np.append(packed >> 32, packed & 0xFFFFFFFF)).tolist()
+    parts = [read_contents(transaction, reading, ids) for ids in batches(listed, NODES_A_STATEMENT)]
+    snapshot, weak = _assemble(database, reading, parts, pairs)
+    nodes = snapshot.nodes_at(ids := np.sort(snapshot.ids[weak]))
+    snapshot.checks[nodes] = mix(snapshot.checks[nodes], read_surroundings(transaction, reading, ids))
+    return snapshot
+
+
+def _require_small_ids(ids: list[int]) -> None:
+    if max(ids, default=0) > MAX_NODE_ID:
+        raise InputError(f"This database has node ids above {MAX_NODE_ID:,}. Copy the part to complete into its own.")
+
+
+def _assemble(
+    database: Database, reading: Reading, parts: list[Contents], pairs: dict[str, np.ndarray]
+) -> tuple[Snapshot, np.ndarray]:
+    """A snapshot whose checks are contents alone, and a mark on the nodes that those do not single out."""
     if not parts:
         raise _empty(database, reading)
-
     ids, content = np.concatenate([part.ids for part in parts]), np.concatenate([part.hashes for part in parts])
-    types, triples = _triples(ids, dict(zip(types, pairs, strict=True)))
+    types, triples = _triples(ids, pairs)
     if not types:
         raise _empty(database, reading)
     graph, numbers = Graph.build(triples, types, content, [kind for part in parts for kind in part.labels])
     order = np.argsort(numbers)
-    ids, checks = ids[order], content[order]
-    weak = shared(checks) | np.concatenate([part.bare for part in parts])[order]
-    if weak.any():
-        checks = np.where(weak, mix(checks, neighbourhoods(graph.triples, hash_texts(types), ids, weak)), checks)
-    progress(STAGE, 1)
-    return Snapshot(graph, ids, checks, reading)
+    weak = shared(content) | np.concatenate([part.bare for part in parts])
+    return Snapshot(graph, ids[order], content[order], reading), weak[order]
+
+
+def _with_accepted(database: Database, snapshot: Snapshot) -> Snapshot:
+    """Reading a property of every edge is slow, so it is done only where a prediction has ever been accepted."""
+    if not database.rows("CALL db.propertyKeys() YIELD propertyKey WHERE propertyKey = $key RETURN 1", key=ACCEPTED):
+        return snapshot
+    keys = [snapshot.graph.accepted]
+    for name, packed in database.rows(
+        f"MATCH (source)-[r]->(target) WHERE r.{ACCEPTED} IS NOT NULL RETURN type(r), collect({source.PACKED})"
+    ):
+        triples = snapshot.triples_at(name, np.array(packed))
+        keys.append(snapshot.graph.pack(*triples[triples.min(1) >= 0].T))
+    return replace(snapshot, graph=replace(snapshot.graph, accepted=distinct(np.concatenate(keys))))
+
+
+def read_times(database: Database, snapshot: Snapshot, name: str, query: str | None) -> np.ndarray:
+    """When each edge was first there, by the property `name`. NaN where that is not known."""
+    with source.blamed_on(query):
+        dated = database.read(partial(source.read_times, name=name, query=query))
+    graph, times = snapshot.graph, np.full(len(snapshot.graph.triples), np.nan)
+    for kind, rows in dated.groupby("type"):
+        triples = snapshot.triples_at(kind, rows["packed"].to_numpy())
+        places = np.where(triples.min(1) >= 0, find(graph.keys, graph.pack(*triples.T)), -1)
+        np.fmin.at(times, places[places >= 0], rows["time"].to_numpy()[places >= 0])
+    return times
 
 
 class _EdgeReader:

@@ -3,20 +3,29 @@
 import json
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.errors import DatabaseError
+from kg_neo4j.errors import DatabaseError, HeldBackError, KgError
 from kg_neo4j.store.database import Database, Transaction
 from kg_neo4j.store.nodes import Reading
 from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, Piece, pattern
 
 FORMAT = 1
 UNDO_DEPTH = 10
+RUNS_KEPT = 500
+BANDS = 10
+
+
+def band(confidences: np.ndarray) -> np.ndarray:
+    """0 for the confidences under 0.1, and so on up to 9."""
+    return np.clip((confidences * BANDS + 1e-9).astype(int), 0, BANDS - 1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ def check_writable(database: Database, types: Sequence[str] = ()) -> None:
         transaction.rows("CREATE (r:KgNeo4jRun), (c:KgNeo4jChange) DELETE r, c")
         for some in (types[start : start + 100] for start in range(0, len(types), 100)):
             each = " ".join(
-                f"CALL (n) {{ CREATE (n)-{pattern(name)}->(n) SET r.confidence = 0.0, r.run = '' DELETE r }}"
+                f"CALL (n) {{ CREATE (n)-{pattern(name)}->(n) SET r = {{confidence: 0, run: 0, reason: 0}} DELETE r }}"
                 for name in some
             )
             transaction.rows(f"CREATE (n:KgNeo4jRun) WITH n {each}")
@@ -69,23 +78,63 @@ def check_writable(database: Database, types: Sequence[str] = ()) -> None:
     database.rehearse(work)
 
 
+def read_runs(database: Database) -> list[dict[str, Any]]:
+    """The properties of each run's record, latest first."""
+    return [row[0] for row in database.rows("MATCH (r:KgNeo4jRun) RETURN properties(r) ORDER BY r.started DESC")]
+
+
 class Run:
     """The record of one run that writes."""
 
     def __init__(self, database: Database, id: str, reading: Reading) -> None:
         self._database, self.id, self.reading = database, id, reading
+        self._applied = Applied()
 
     @classmethod
-    def begin(cls, database: Database, reading: Reading, settings: dict[str, Any]) -> "Run":
-        now = datetime.now(UTC)
-        run = cls(database, f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", reading)
-        statement = (
-            "MERGE (r:KgNeo4jRun {id: $id}) SET r += {format: $format, started: datetime.realtime(), "
-            "status: 'writing', settings: $settings, reading: $reading}"
-        )
-        values = {"settings": json.dumps(settings), "reading": json.dumps(asdict(reading))}
-        database.write(lambda transaction: transaction.rows(statement, id=run.id, format=FORMAT, **values))
-        return run
+    @contextmanager
+    def recorded(cls, database: Database, settings: dict[str, Any]) -> Iterator["Run"]:
+        """Open a record, and close it with the outcome. The caller holds the lease, so any other open one is dead."""
+        run = cls(database, f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", Reading())
+
+        def begin(transaction: Transaction) -> None:
+            transaction.rows(
+                "MATCH (r:KgNeo4jRun) WHERE r.status IN ['running', 'writing'] "
+                "SET r.status = 'failed', r.error = 'It was killed, or lost its connection or its lease.'"
+            )
+            transaction.rows(
+                "MERGE (r:KgNeo4jRun {id: $id}) SET r += {format: $format, started: datetime.realtime(), "
+                "status: 'running', settings: $settings, error: null}",
+                id=run.id,
+                format=FORMAT,
+                settings=json.dumps(settings),
+            )
+
+        database.write(begin)
+        try:
+            yield run
+        except BaseException as error:
+            # Only our own messages are known to hold no secret.
+            said = str(error) if isinstance(error, KgError) else type(error).__name__
+            status = "held back" if isinstance(error, HeldBackError) else "failed"
+            with suppress(KgError):
+                database.write_once(partial(run._finish, status=status, error=said))
+            raise
+        database.write(partial(run._finish, status="done"))
+
+    def start_writing(
+        self, reading: Reading, summary: dict[str, Any], applied: Applied, differences: Sequence[Difference]
+    ) -> None:
+        """`applied` is read when the record closes."""
+        self.reading, self._applied = reading, applied
+        came_true = np.concatenate([[], *(each.came_true for each in differences)])
+        values = {
+            "status": "writing",
+            "reading": json.dumps(asdict(reading)),
+            "summary": json.dumps(summary),
+            "cameTrue": np.bincount(band(came_true), minlength=BANDS).tolist(),
+        }
+        statement = "MATCH (r:KgNeo4jRun {id: $id}) SET r += $values"
+        self._database.write(lambda transaction: transaction.rows(statement, id=self.id, values=values))
 
     @classmethod
     def last_undoable(cls, database: Database) -> "Run | None":
@@ -110,6 +159,7 @@ class Run:
                 "checks": old[CHECKS].to_numpy().ravel().view(np.int64).tolist(),
                 "confidences": old["old_confidence"].tolist(),
                 "runs": old["old_run"].tolist(),
+                "reasons": old["old_reason"].tolist(),
             }
             for change, rows in batch
             if len(rows)
@@ -119,34 +169,43 @@ class Run:
 
     def reversed_changes(self) -> Iterator[Difference]:
         """Differences that put back what this run replaced."""
-        for name, once, ids, checks, confidences, runs in self._database.rows(
-            "MATCH (c:KgNeo4jChange {run: $run}) RETURN c.type, c.oncePerPair, c.ids, c.checks, c.confidences, c.runs",
+        for name, once, ids, checks, confidences, runs, reasons in self._database.rows(
+            "MATCH (c:KgNeo4jChange {run: $run}) RETURN c.type, c.oncePerPair, c.ids, c.checks, c.confidences, c.runs, "
+            "c.reasons",
             run=self.id,
         ):
-            put = pd.DataFrame({"confidence": confidences, "run": runs})
+            put = pd.DataFrame(
+                {
+                    "confidence": confidences,
+                    "run": runs,
+                    "reason": [each or None for each in reasons or [""] * len(runs)],
+                },
+                dtype=object,
+            )
             put[ENDS] = np.array(ids, np.int64).reshape(-1, 2)
             put[CHECKS] = np.array(checks, np.int64).view(np.uint64).reshape(-1, 2)
             yield Difference(name, once, put, put[:0])
 
-    def finish(self, status: str, applied: Applied, summary: dict[str, Any]) -> None:
-        """Close the record, and forget the changes of runs that are too far back to undo."""
-
-        def work(transaction: Transaction) -> None:
-            transaction.rows(
-                "MATCH (r:KgNeo4jRun {id: $id}) "
-                "SET r += $counts, r.status = $status, r.finished = datetime.realtime(), r.summary = $summary",
-                id=self.id,
-                status=status,
-                counts={name: counts.total() for name, counts in vars(applied).items()},
-                summary=json.dumps(summary),
-            )
-            transaction.rows(
-                "MATCH (c:KgNeo4jChange) WITH c.run AS id, collect(c) AS changes MATCH (r:KgNeo4jRun {id: id}) "
-                "WITH r, changes ORDER BY r.started DESC SKIP $depth UNWIND changes AS c DELETE c",
-                depth=UNDO_DEPTH,
-            )
-
-        self._database.write(work)
+    def _finish(self, transaction: Transaction, status: str, error: str | None = None) -> None:
+        """Close the record. Forget changes that are too far back to undo, and old runs but for the last good one."""
+        transaction.rows(
+            "MATCH (r:KgNeo4jRun {id: $id}) SET r += $values, r.finished = datetime.realtime()",
+            id=self.id,
+            values={name: counts.total() for name, counts in vars(self._applied).items()}
+            | {"status": status, "error": error},
+        )
+        transaction.rows(
+            "MATCH (c:KgNeo4jChange) WITH c.run AS id, collect(c) AS changes MATCH (r:KgNeo4jRun {id: id}) "
+            "WITH r, changes ORDER BY r.started DESC SKIP $depth UNWIND changes AS c DELETE c",
+            depth=UNDO_DEPTH,
+        )
+        transaction.rows(
+            "WITH COLLECT { MATCH (c:KgNeo4jChange) RETURN DISTINCT c.run } "
+            "+ COLLECT { MATCH (r:KgNeo4jRun {status: 'done'}) RETURN r.id ORDER BY r.started DESC LIMIT 1 } AS needed "
+            "MATCH (r:KgNeo4jRun) WITH r, needed ORDER BY r.started DESC SKIP $kept "
+            "WHERE NOT r.id IN needed AND NOT (r)--() AND size(labels(r)) = 1 DELETE r",
+            kept=RUNS_KEPT,
+        )
 
     def mark_undone(self) -> None:
         statement = (

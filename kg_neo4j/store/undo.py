@@ -1,13 +1,14 @@
 """Take back the last run, or everything that we ever wrote."""
 
 from dataclasses import dataclass
-from operator import methodcaller
 
 from kg_neo4j.graph.files import RESERVED_LABEL_PREFIX
 from kg_neo4j.progress import Progress, silent
 from kg_neo4j.store.database import BATCH, Database, quote
+from kg_neo4j.store.names import LEASE, REJECTION
 from kg_neo4j.store.predictions import Writer, pattern, predicted_types
 from kg_neo4j.store.records import Run
+from kg_neo4j.store.reviews import remove_rejected
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Undone:
     records: int = 0
 
 
-def plan(database: Database, run: Run | None) -> Undone:
+def plan(database: Database, run: Run | None, forget_reviews: bool = False) -> Undone:
     """What undoing `run`, or everything, would do. Predictions that get their old confidence back count twice."""
 
     def count(matches: list[str]) -> int:
@@ -28,7 +29,7 @@ def plan(database: Database, run: Run | None) -> Undone:
 
     removed = count(_predictions(database))
     if run is None:
-        return Undone(removed=removed, records=count(_records(database)) + len(_schema(database)))
+        return Undone(removed=removed, records=count(_records(database, forget_reviews)) + len(_schema(database)))
     return Undone(run.id, removed, restored=sum(len(change.put) for change in run.reversed_changes()))
 
 
@@ -36,28 +37,33 @@ def undo_run(database: Database, run: Run, progress: Progress = silent) -> Undon
     """Safe to repeat after an interruption: the run's record changes last."""
     restored = Writer(database, run.reading, run.id).apply(list(run.reversed_changes()), progress).written
     removed = sum(_delete(database, match, run.id) for match in _predictions(database))
+    rejected = remove_rejected(database)
     run.mark_undone()
-    return Undone(run.id, removed, sum(restored.values()))
+    return Undone(run.id, removed, restored.total() - rejected)
 
 
-def undo_all(database: Database) -> Undone:
+def undo_all(database: Database, forget_reviews: bool = False) -> Undone:
     removed = sum(_delete(database, match) for match in _predictions(database))
     drops = _schema(database)
     for statement in drops:
-        database.write(methodcaller("rows", statement))
-    return Undone(removed=removed, records=len(drops) + sum(_delete(database, match) for match in _records(database)))
+        database.change_schema(statement)
+    return Undone(
+        removed=removed,
+        records=len(drops) + sum(_delete(database, match) for match in _records(database, forget_reviews)),
+    )
 
 
 def _predictions(database: Database) -> list[str]:
     return [f"MATCH ()-{pattern(name)}->() WHERE $run IS NULL OR r.run = $run" for name in predicted_types(database)]
 
 
-def _records(database: Database) -> list[str]:
+def _records(database: Database, forget_reviews: bool) -> list[str]:
     """A record that the user has given a label or a relationship of their own is theirs, and stays."""
     ours = f"label STARTS WITH '{RESERVED_LABEL_PREFIX}'"
     return [
         f"MATCH (r:{quote(label)}) WHERE all(label IN labels(r) WHERE {ours}) AND NOT (r)--()"
         for (label,) in database.rows(f"CALL db.labels() YIELD label WHERE {ours} RETURN label")
+        if label != LEASE and (forget_reviews or label != REJECTION)
     ]
 
 

@@ -14,7 +14,7 @@ from kg_neo4j.store.predictions import Writer, difference, read_predictions
 from kg_neo4j.store.pull import pull
 from kg_neo4j.store.records import Consent, Run, check_writable, read_consent, write_consent
 
-OURS = "MATCH (a)-[r {kgNeo4j: true}]->(b) RETURN a.n, b.n, r.confidence, r.run ORDER BY a.n, b.n"
+OURS = "MATCH (a)-[r {kgNeo4j: true}]->(b) RETURN a.n, b.n, r.confidence, r.run, r.reason ORDER BY a.n, b.n"
 
 
 @pytest.fixture
@@ -28,12 +28,13 @@ def write(database, cypher):
     def write(wanted, name="T", touching=range(8), once=False):
         rows = [(node[a], node[b], confidence) for (a, b), confidence in wanted.items()]
         frame = pd.DataFrame(rows, columns=["head", "tail", "confidence"]).astype({"head": int, "tail": int})
+        frame = frame.assign(reason=[f"because {each}" for each in frame["confidence"]])
         marks = np.isin(np.arange(8), node[list(touching)])
         change = difference(snapshot, name, frame, read_predictions(database, name), touching=marks, once_per_pair=once)
-        run = Run.begin(database, snapshot.reading, {})
-        applied = Writer(database, snapshot.reading, run.id, run.record).apply([change])
-        run.finish("done", applied, {})
-        return applied
+        with Run.recorded(database, {}) as run:
+            writer = Writer(database, snapshot.reading, run.id, run.record)
+            run.start_writing(snapshot.reading, {}, writer.applied, [change])
+            return writer.apply([change])
 
     return write
 

@@ -20,4 +20,11 @@ class Follow:
     relations: np.ndarray
 
 
-Query = Anchor | Follow
+@dataclass(frozen=True)
+class And:
+    """The answers that all parts share."""
+
+    parts: tuple["Query", ...]
+
+
+Query = Anchor | Follow | And

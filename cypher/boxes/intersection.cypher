@@ -1,0 +1,49 @@
+// The ten nodes nearest to where several paths meet, stored or not. Each anchor must be one node.
+// :param branches => [{anchor: 'Turing Award', path: [['WON', true]]}, {anchor: 'Canada', path: [['CITIZEN_OF', true]]}]
+MATCH (model:KgNeo4jPublished)
+WITH model, range(0, model.dim - 1) AS dims
+UNWIND $branches AS branch
+// Give `anchor` its label, so that an index can find it.
+MATCH (anchor {name: branch.anchor}) MATCH (v:KgNeo4jVector {node: elementId(anchor), set: model.set})
+WHERE v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
+  reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
+WITH *, v.vector AS start, COLLECT {
+  UNWIND branch.path AS hop MATCH (r:KgNeo4jRelation {type: hop[0], inverse: hop[1]}) RETURN r {.shift, .growth, .kinds}
+} AS hops
+WHERE size(hops) = size(branch.path)
+WITH model, dims, {
+  c: [i IN dims | reduce(s = start[i], r IN hops | s + r.shift[i])],
+  o: [i IN dims | reduce(s = 0.0, r IN hops | s + r.growth[i])],
+  kinds: hops[-1].kinds
+} AS box
+WITH model, dims, collect(box) AS parts
+WHERE size(parts) = size($branches)
+WITH *, model.inward AS inward, model.attention AS attention, model.gate AS gate, model.hidden AS size
+WITH *, range(0, size - 1) AS units, range(0, 2 * model.dim - 1) AS inputs
+WITH *, [x IN [part IN parts | part.c + part.o] | [sum IN [j IN units |
+  reduce(s = 0.0, i IN inputs | s + x[i] * inward[i * size + j])] | CASE WHEN sum > 0 THEN sum ELSE 0.0 END]] AS hidden
+WITH *, [h IN hidden | [i IN dims | exp(reduce(s = 0.0, j IN units | s + h[j] * attention[i * size + j]))]] AS weights,
+  [j IN units | reduce(s = 0.0, h IN hidden | s + h[j]) / size(parts)] AS mean
+WITH model, dims, {
+  c: [i IN dims | reduce(s = 0.0, k IN range(0, size(parts) - 1) | s + weights[k][i] * parts[k].c[i])
+    / reduce(s = 0.0, w IN weights | s + w[i])],
+  o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
+    / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
+  kinds: [kind IN parts[0].kinds WHERE all(part IN parts WHERE kind IN part.kinds)]
+} AS box
+CALL (model, box) {
+  WITH * WHERE model.candidates > 0
+  CALL db.index.vector.queryNodes('kgNeo4jVectors', model.candidates, box.c) YIELD node AS v RETURN v
+  UNION
+  WITH * WHERE model.candidates = 0
+  MATCH (v:KgNeo4jVector) WHERE v.kind IN box.kinds RETURN v
+}
+WITH model, dims, v, v.vector AS x, box.c AS c, box.o AS o, 1 - model.inside AS rest
+WHERE v.set = model.set AND v.kind IN box.kinds
+WITH model, v, min(reduce(d = 0.0, i IN dims |
+  d + abs(x[i] - c[i]) - rest * CASE WHEN abs(x[i] - c[i]) < o[i] THEN abs(x[i] - c[i]) ELSE o[i] END)) AS distance
+ORDER BY distance LIMIT 30
+// Ids are reused, so check that the node is still the one that was published.
+MATCH (n) WHERE elementId(n) = v.node AND v.check = reduce(sum = 0, text IN labels(n) + [key IN v.keys | left(toStringOrNull(n[key]), 64)] | sum +
+  reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
+RETURN n, 1 / (1 + distance) AS score ORDER BY score DESC LIMIT 10

@@ -1,0 +1,7 @@
+// The predictions that a person can best settle: those nearest to an even chance, each with its reason.
+// review/ has the statements that accept and reject them.
+MATCH (a)-[p {kgNeo4j: true}]->(b)
+WHERE type(p) STARTS WITH 'PREDICTED_'
+RETURN a.name AS source, substring(type(p), 10) AS type, b.name AS target, p.confidence AS confidence, p.reason AS reason
+ORDER BY abs(confidence - 0.5)
+LIMIT 50

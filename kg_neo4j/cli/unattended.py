@@ -1,0 +1,94 @@
+"""What a run needs when nobody watches: exit codes, logs, signals and metrics."""
+
+import json
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import kg_neo4j
+from kg_neo4j.errors import BusyError, InputError, KgError
+from kg_neo4j.progress import Budget
+
+FAILED, BAD_INPUT, BUSY, INTERRUPTED, TERMINATED = 1, 2, 75, 130, 143
+log = logging.getLogger("kg_neo4j")
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised so that the run closes its record and gives up its lease."""
+
+
+def exit_code(error: BaseException) -> int:
+    codes = {InputError: BAD_INPUT, BusyError: BUSY, Terminated: TERMINATED, KeyboardInterrupt: INTERRUPTED}
+    return next((code for kind, code in codes.items() if isinstance(error, kind)), FAILED)
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not cut the tidying short.
+        raise Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self.kind = style
+
+    def format(self, record: logging.LogRecord) -> str:
+        time, text = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="seconds"), super().format(record)
+        if self.kind == "json":
+            return json.dumps(
+                {"time": time, "level": record.levelname.lower(), "message": text, **vars(record).get("fields", {})}
+            )
+        return f"{time} {text}" if self.kind == "plain" else text
+
+
+def set_up_logs(style: str | None) -> None:
+    """Without a `style`, a line is its bare message."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Lines(style or ""))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+def log_style() -> str:
+    return next((getattr(handler.formatter, "kind", "") for handler in log.handlers), "")
+
+
+@contextmanager
+def measured(metrics_file: Path | None, env_file: Path | None) -> Iterator[None]:
+    """Write the metrics of the run inside, however it ends."""
+    if metrics_file is None:
+        yield
+        return
+    from kg_neo4j.job.export import check_output
+    from kg_neo4j.job.metrics import write_metrics
+
+    check_output(metrics_file)
+    clock, outcome, history = Budget(), "done", None
+    try:
+        yield
+    except BaseException as error:
+        outcome = {BUSY: "busy", BAD_INPUT: "bad_settings"}.get(exit_code(error), "failed")
+        raise
+    finally:
+        try:
+            with kg_neo4j.connect(env_file) as (driver, database):
+                history = kg_neo4j.runs(driver, database=database)
+        except KgError:
+            log.warning("The metrics lack the database's own figures, since it could not be read.")
+        write_metrics(metrics_file, outcome, clock.elapsed, history)

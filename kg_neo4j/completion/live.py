@@ -1,0 +1,98 @@
+"""A fitted model that answers single questions, with the scores that the whole-graph pass would give."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
+from kg_neo4j.completion.features import Describer
+from kg_neo4j.completion.fitted import Fitted
+from kg_neo4j.completion.reasons import Evidence, Reasoner
+from kg_neo4j.completion.retrieval import Candidates, Stage, answer, summarise
+from kg_neo4j.evidence.paths import mine
+from kg_neo4j.graph.adjacency import Adjacency, as_triples
+from kg_neo4j.graph.arrays import best_of_each, distinct, find
+from kg_neo4j.graph.schema import Schema
+from kg_neo4j.learn.embedding import by_relation
+
+AT_ONCE = 500_000
+NEVER = -1e9
+
+
+class Live:
+    def __init__(self, fitted: Fitted, stage: Stage | None = None) -> None:
+        if stage is None:
+            adjacency = Adjacency.of(fitted.graph)
+            rules = mine(adjacency, fitted.training.seed) if fitted.training.model == "auto" else None
+            stage = Stage(fitted.graph, adjacency, Schema.of(fitted.graph, adjacency), fitted.embedding, rules)
+        self.fitted, self.stage, self._describer = fitted, stage, Describer(stage)
+        # A ranker from an earlier release takes fewer features.
+        self._columns = [self._describer.names.index(name) for name in fitted.features]
+        self._reasoner = Reasoner(self._describer, fitted.ranker, fitted.features)
+
+    def features(self, triples: np.ndarray, known: Candidates | None = None) -> np.ndarray:
+        return self._describer(summarise(self.stage, triples, known)).take(self._columns, 1)
+
+    def facts(self, triples: np.ndarray, known: Candidates | None = None) -> tuple[Facts, np.ndarray]:
+        """Those of `triples` that could be added, and the features of each."""
+        graph, schema = self.stage.graph, self.stage.schema
+        triples = np.concatenate([triples, triples[schema.once_per_pair[triples[:, 1]], ::-1]])
+        triples = graph.unpack(distinct(graph.pack(*triples.T)))
+        triples = triples[schema.admits(triples, graph, self.stage.adjacency)]
+        features = self.features(triples, known)
+        scores = self.fitted.ranker.score(features, triples[:, 1].copy())
+        facts = Facts.merge(schema, triples, schema.has_twin(triples, graph), scores)
+        return facts, features[facts.rows]
+
+    @cached_property
+    def _saved(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.stage.schema.facts(self.fitted.predictions.triples)
+        order = np.argsort(keys)
+        return keys[order], np.append(self.fitted.predictions.confidence[order], np.nan)
+
+    def score(self, triples: np.ndarray, known: Candidates | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each edge's confidence, and the ranker's score, which orders those whose confidence rounds to 0."""
+        confidence, scores = np.zeros(len(triples)), np.full(len(triples), NEVER, np.float32)
+        for start in range(0, len(triples), AT_ONCE):
+            some = triples[start : start + AT_ONCE]
+            facts, keys = self.facts(some, known)[0], self.stage.schema.facts(some)
+            places = find(facts.keys, keys)
+            rows, places = start + np.flatnonzero(places >= 0), places[places >= 0]
+            chances = self.fitted.calibration.confidence(facts.scored.scores, facts.scored.groups)
+            # The whole-graph pass has also weighed each edge against its rivals.
+            saved = self._saved[1][find(self._saved[0], facts.keys)]
+            confidence[rows] = np.where(np.isnan(saved), chances, saved)[places]
+            scores[rows] = facts.scored.scores[places]
+        return confidence.round(DIGITS), scores
+
+    def best(self, nodes: np.ndarray, relations: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """The `top` likeliest new edges of each slot, slot by slot, and their confidences."""
+        stage, adjacency = self.stage, self.stage.adjacency
+        questions = [
+            (relation, np.unique(nodes[rows]), stage.ends(relation)[1]) for relation, rows in by_relation(relations)
+        ]
+        found = answer(stage, questions, (2 * top + 10, top // 2 + 5), growing=False)
+        heads, types, tails = found.triples.T
+        edges = np.concatenate(
+            [np.stack(each, 1) for each in ((heads, 2 * types, tails), (tails, 2 * types + 1, heads))]
+        )
+        slots = find(found.slots, adjacency.slots(edges[:, 0], edges[:, 1]))
+        triples, slots = as_triples(*edges[slots >= 0].T), slots[slots >= 0]
+        confidence, scores = self.score(triples, found)
+        confidence = one_answer_each(stage.schema, triples, confidence).round(DIGITS)
+        rows = best_of_each(confidence + 1e-6 * scores, slots, np.full(len(found.slots), top))
+        return triples[rows], confidence[rows]
+
+    def reasons(self, triples: np.ndarray, features: np.ndarray | None = None) -> np.ndarray:
+        return self._reasoner.short(triples, self.features(triples) if features is None else features)
+
+    def evidence(self, triples: np.ndarray) -> list[list[Evidence]]:
+        return list(map(self._reasoner.full, triples, self.features(triples)))
+
+    def without(self, triples: np.ndarray) -> "Live":
+        """The same model and rules, on the graph without these edges."""
+        graph = self.stage.graph
+        graph = graph.with_triples(graph.triples[~np.isin(graph.keys, graph.pack(*triples.T))])
+        fitted = replace(self.fitted, graph=graph, predictions=self.fitted.predictions[:0])
+        return Live(fitted, replace(self.stage, graph=graph, adjacency=Adjacency.of(graph)))

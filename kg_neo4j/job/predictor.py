@@ -1,0 +1,182 @@
+"""Answers about single nodes and edges, from a model that stays loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from kg_neo4j.completion import reasons
+from kg_neo4j.completion.live import Live
+from kg_neo4j.errors import InputError, require_between, require_known
+from kg_neo4j.graph.adjacency import as_triples
+from kg_neo4j.graph.arrays import distinct
+from kg_neo4j.job.model import Pulled
+from kg_neo4j.job.naming import NodeName, find_node, find_rows, named, node_names, unguarded
+from kg_neo4j.store.database import Transaction
+from kg_neo4j.store.nodes import unchanged
+from kg_neo4j.store.reviews import read_rejected
+
+MOST_LISTED = 10_000
+Types = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """docs/python.md describes the fields."""
+
+    source: str
+    type: str
+    target: str
+    confidence: float
+    note: str
+    evidence: pd.DataFrame
+    confidence_without: float
+
+
+class Predictor:
+    """Reads the graph once, and again by itself when it is asked about a node that it does not know."""
+
+    def __init__(self, pulled: Pulled) -> None:
+        self._use(pulled)
+
+    def _use(self, pulled: Pulled) -> None:
+        self._pulled, self._live = pulled, Live(pulled.for_answers())
+        self._rejected = self._live.stage.schema.facts(read_rejected(pulled.database, pulled.snapshot).triples)
+
+    def refresh(self) -> None:
+        """Take in what has changed in the database, without training."""
+        self._use(self._pulled.again())
+
+    def targets(self, source: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
+        """The likeliest missing edges from `source`, of `types` or of any."""
+        return self._best(source, types, top, back=0)
+
+    def sources(self, target: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
+        """The likeliest missing edges to `target`."""
+        return self._best(target, types, top, back=1)
+
+    def between(self, source: NodeName, target: NodeName, types: Types = ()) -> pd.DataFrame:
+        """Each edge that could join the two, in either direction, likeliest first."""
+        (a, b), schema = self._nodes(source, target), self._live.stage.schema
+        triples = np.array([edge for kind in self._types(types) for edge in ((a, kind, b), (b, kind, a))])
+        triples = triples[np.sort(np.unique(schema.facts(triples), return_index=True)[1])]
+        triples = triples[schema.admits(triples, schema.graph, self._live.stage.adjacency)]
+        return self._listed(triples, self._live.score(triples)[0], None)
+
+    def score(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`source`, `type` and `target`, row for row with a `confidence` (NaN if it cannot be had) and a `note`."""
+        require_known("column", ["source", "type", "target"], map(str, rows))
+        pulled, types = self._pulled, unguarded(rows["type"])
+        ids, notes = find_rows(pulled.database, pulled.snapshot.reading, rows)
+        nodes = pulled.database.read(partial(self._known, ids=ids))
+        if (nodes[ids >= 0] < 0).any():
+            self.refresh()
+            nodes = self._pulled.snapshot.nodes_at(ids)
+        triples = np.stack([nodes[:, 0], pd.Index(self._pulled.graph.types).get_indexer(types), nodes[:, 1]], 1)
+        known = np.flatnonzero(triples.min(1) >= 0)
+        confidence = np.full(len(rows), np.nan)
+        confidence[known] = np.where(self._pulled.graph.has(triples[known]), 1, self._live.score(triples[known])[0])
+        for row in np.flatnonzero(triples.min(1) < 0):
+            notes[row] = notes[row] or (
+                f"there is no type {types[row]!r}" if triples[row, 1] < 0 else "a node was not read"
+            )
+        for row, note in zip(known, self._notes(triples[known]), strict=True):
+            notes[row], confidence[row] = note, np.nan if note == _BARE else 0 if note == _REJECTED else confidence[row]
+        return rows.assign(confidence=confidence, note=notes)
+
+    def explain(self, source: NodeName, type: str, target: NodeName) -> Explanation:
+        """The evidence for any edge. A stored one is taken out of the graph first."""
+        (a, b), [kind] = self._nodes(source, target), self._types(type)
+        graph, schema, triple = self._pulled.graph, self._live.stage.schema, np.array([[a, kind, b]], np.int32)
+        copies = np.concatenate([triple, triple[schema.once_per_pair[[kind]], ::-1]])
+        live = self._live.without(copies) if graph.has(copies).any() else self._live
+        confidence, evidence = live.score(triple)[0][0], live.evidence(triple)[0]
+        steps = np.concatenate([triple[:0], *(each.edges for each in evidence)])
+        names = node_names(self._pulled.database, self._pulled.snapshot, distinct(np.append(steps[:, ::2], [a, b])))
+        name = names["name"].reindex(np.append(steps[:, ::2], [a, b])).fillna("?").to_dict()
+        rows = [
+            {
+                "kind": reasons.KINDS[each.reason[0]],
+                "rule": reasons.text(each.reason.tolist(), type, graph.types),
+                "held": each.reason[1],
+                "cases": each.reason[2],
+                "paths": each.count,
+                "example": reasons.example(each, name, graph.types),
+                "edges": named(
+                    self._pulled.database,
+                    self._pulled.snapshot,
+                    as_triples(*each.edges.T),
+                    confidence=np.ones(len(each.edges)),
+                )[_EDGE]
+                .to_numpy()
+                .tolist(),
+            }
+            for each in evidence
+        ]
+        frame = pd.DataFrame(rows, columns=["kind", "rule", "held", "cases", "paths", "example", "edges"])
+        without = live.without(as_triples(*steps.T)).score(triple)[0][0] if evidence else confidence
+        return Explanation(name[a], type, name[b], float(confidence), self._notes(triple)[0], frame, float(without))
+
+    def _best(self, name: NodeName, types: Types, top: int, back: int) -> pd.DataFrame:
+        require_between("top", top, 1, MOST_LISTED)
+        [node], stage = self._nodes(name), self._live.stage
+        kind = stage.graph.kind[node]
+        relations = [
+            2 * each + back for each in self._types(types) if kind in stage.schema.kind_pairs(2 * each + back)[0]
+        ]
+        if types and not relations:
+            labels = ":".join(stage.graph.kinds[kind]) or "no label"
+            raise InputError(
+                f"No stored edge of that type {('starts', 'ends')[back]} at a node like {name} ({labels}). "
+                f"Try it as --{('target', 'source')[back]}."
+            )
+        spare = min(len(self._rejected), stage.graph.n_nodes, 20)
+        return self._listed(*self._live.best(np.full(len(relations), node), np.array(relations, int), top + spare), top)
+
+    def _listed(self, triples: np.ndarray, confidence: np.ndarray, top: int | None) -> pd.DataFrame:
+        rows = np.argsort(-confidence, kind="stable")
+        rows = rows[~np.isin(self._live.stage.schema.facts(triples[rows]), self._rejected)][:top]
+        return named(self._pulled.database, self._pulled.snapshot, triples[rows], confidence=confidence[rows])
+
+    def _notes(self, triples: np.ndarray) -> list[str]:
+        stage, types = self._live.stage, triples[:, 1]
+        cases = {
+            "stored": stage.graph.has(triples),
+            "stored the other way round": stage.graph.has(triples[:, ::-1]) & stage.schema.once_per_pair[types],
+            _REJECTED: np.isin(stage.schema.facts(triples), self._rejected),
+            _BARE: stage.degrees[triples[:, ::2]].min(1) == 0,
+            "never predicted: the type does not join such nodes, or one has its only edge of it": ~stage.schema.admits(
+                triples, stage.graph, stage.adjacency
+            ),
+        }
+        return np.select(list(cases.values()), list(cases), "").tolist()
+
+    def _types(self, types: Types) -> list[int]:
+        known, names = self._pulled.graph.types, [types] if isinstance(types, str) else types
+        require_known("relationship type", names, known)
+        return [known.index(name) for name in names] or list(range(len(known)))
+
+    def _known(self, transaction: Transaction, ids: np.ndarray) -> np.ndarray:
+        snapshot = self._pulled.snapshot
+        nodes = snapshot.nodes_at(ids)
+        return np.where(unchanged(transaction, snapshot.reading, ids, snapshot.checks[nodes]), nodes, -1)
+
+    def _nodes(self, *names: NodeName) -> list[int]:
+        def look_up(transaction: Transaction) -> np.ndarray:
+            ids = [find_node(transaction, self._pulled.snapshot.reading, name) for name in names]
+            return self._known(transaction, np.array(ids))
+
+        nodes = self._pulled.database.read(look_up)
+        if nodes.min() < 0 or not self._live.stage.degrees[nodes].all():
+            self.refresh()
+            nodes = self._pulled.database.read(look_up)
+        for name, node in zip(names, nodes, strict=True):
+            if node < 0 or not self._live.stage.degrees[node]:
+                raise InputError(f"{name} has no relationship that was read, so there is nothing to predict from.")
+        return nodes.tolist()
+
+
+_REJECTED, _BARE = "rejected", "a node has no relationships"
+_EDGE = ["source", "type", "target"]

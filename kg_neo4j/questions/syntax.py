@@ -1,0 +1,114 @@
+"""Read Cypher text into a syntax tree, and say where and why it falls outside the subset."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from kg_neo4j.errors import InputError
+
+MOST_CHARACTERS = 100_000
+SHOWN = 50
+ESCAPES = {"t": "\t", "b": "\b", "n": "\n", "r": "\r", "f": "\f", "'": "'", '"': '"', "\\": "\\"}
+SUBSET = "A query is one or more MATCH ... WHERE ..., then RETURN of one variable or its properties."
+ADVICE = {
+    "create|merge|set|delete|detach|remove|foreach|drop|load|insert": "A query only reads. Keep its MATCH and RETURN.",
+    "optional": "OPTIONAL MATCH is not supported. Use MATCH, or OR between patterns.",
+    "with": "WITH is not supported. Leave it out: variables carry over to the next MATCH.",
+    "order|by|skip|offset": "Answers come best first. Leave this out, and use LIMIT or --top.",
+    "unwind|call|use": "That clause is not supported. Give a list as a parameter: WHERE n.name IN $names.",
+}
+
+
+@cache
+def _parser() -> Lark:
+    return Lark.open_from_package(
+        __package__,
+        "cypher.lark",
+        start=["start", "node"],
+        parser="lalr",
+        keep_all_tokens=True,
+        propagate_positions=True,
+        maybe_placeholders=False,
+    )
+
+
+class Source:
+    """A query's text and parameters."""
+
+    def __init__(self, text: str, parameters: Mapping[str, Any]) -> None:
+        if len(text) > MOST_CHARACTERS:
+            raise InputError(f"The query has over {MOST_CHARACTERS:,} characters. Pass long lists as $parameters.")
+        self._text, self._parameters = text, parameters
+
+    def tree(self, start: str) -> Tree:
+        try:
+            return _parser().parse(self._text, start)
+        except UnexpectedInput as error:
+            ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+            position = len(self._text.rstrip()) if ended else error.pos_in_stream or 0
+            raise self.error(self._advice(position), position) from None
+
+    def _advice(self, position: int) -> str:
+        before, rest = self._text[:position], self._text[position:]
+        # The parser may have read the start of a word, such as the OR of ORDER.
+        word = re.split(r"\W", before)[-1] + re.split(r"\W", rest)[0]
+        for words, advice in ADVICE.items():
+            if re.fullmatch(words, word, re.IGNORECASE):
+                return advice
+        in_relationship = re.search(r"-\s*\[[^\]]*$", before)
+        if rest[:1] == "*" and in_relationship:
+            return "A path of variable length is not supported. Write out each hop, and join lengths with UNION."
+        if in_relationship and (rest[:1] == "{" or word.lower() == "where"):
+            return "A condition on a relationship is not supported, since an inferred one has no properties. Drop it."
+        if re.match(r"\w+\s*=", rest) and re.search(r"(match|,)\s*$", before, re.IGNORECASE):
+            return "A named path is not supported. Drop its name: each inferred answer comes with its chain."
+        return f"{'This is not understood' if rest.strip() else 'The query ends too soon'}. {SUBSET}"
+
+    def place(self, where: Tree | Token | int) -> str:
+        """The line around a position, and a mark under it."""
+        position = where.meta.start_pos if isinstance(where, Tree) else getattr(where, "start_pos", where)
+        assert isinstance(position, int)
+        before = self._text[:position].rpartition("\n")[2][-SHOWN:]
+        line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", before + self._text[position:].partition("\n")[0][:SHOWN])
+        number = f"line {self._text.count(chr(10), 0, position) + 1}: " if "\n" in self._text.strip() else ""
+        return f"\n  {number}{line}\n  {' ' * len(number + before)}^"
+
+    def error(self, message: str, where: Tree | Token | int) -> InputError:
+        return InputError(message + self.place(where))
+
+    def value(self, token: Token) -> Any:
+        if token.type == "STRING":
+            return _unescaped(token[1:-1], r"\\(u[0-9a-fA-F]{4}|.)")
+        if token.type == "NUMBER":
+            if token.isdigit() and (len(token) > 19 or int(token) >= 2**63):
+                raise self.error("This number is too large for Neo4j. Put it in quotes if it is a text.", token)
+            return int(token) if token.isdigit() else float(token)
+        name = unquoted(token[1:])
+        if name not in self._parameters:
+            raise self.error(f"The parameter {name!r} has no value. Give it one with --param {name}=VALUE.", token)
+        return self._parameters[name]
+
+
+def unquoted(name: str) -> str:
+    return _unescaped(name[1:-1].replace("``", "`"), r"\\(u[0-9a-fA-F]{4})") if name.startswith("`") else str(name)
+
+
+def _unescaped(text: str, escape: str) -> str:
+    plain = re.sub(escape, lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else ESCAPES.get(m[1], m[0]), text)
+    return plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # Joins \uD83D\uDE00 into one.
+
+
+def statements(text: str) -> list[str]:
+    """The queries in a file. Each ends at a `;` that is not in a text, a name or a comment."""
+    queries, start, empty = [], 0, True
+    pieces = r"""(//[^\n]*|/\*.*?\*/|\s+)|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|."""
+    for piece in re.finditer(pieces, text + "\n;", re.DOTALL):
+        if piece[0] == ";":
+            queries += [] if empty else [text[start : piece.start()]]
+            empty = True
+        elif empty and not piece[1]:
+            start, empty = piece.start(), False
+    return queries

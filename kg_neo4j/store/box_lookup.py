@@ -1,0 +1,140 @@
+"""Compile a plan to Cypher that looks its answers up among the published vectors, with no Python running.
+
+Each part of the plan becomes a list of boxes: maps of a centre `c`, offsets `o` and the distance `d` so far.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.questions.plan import BEAM, Join, Meet, Move, Nearest, Plan, Start
+from kg_neo4j.questions.question import All, Branch, Either, Not, Question
+from kg_neo4j.store.conditions import Builder
+from kg_neo4j.store.database import quote
+from kg_neo4j.store.published import INDEX, fingerprint
+from kg_neo4j.store.traversal import Program, Statement, block, columns_of
+
+FEW = 1_000
+"""Up to this many nodes are all compared, which is exact and as quick as the index."""
+
+DISTANCE = """WITH box, v.vector AS x, box.c AS c, box.o AS o
+RETURN reduce(d = box.d, i IN dims | d + abs(x[i] - c[i])
+  - (1 - inside) * CASE WHEN abs(x[i] - c[i]) < o[i] THEN abs(x[i] - c[i]) ELSE o[i] END) AS gap ORDER BY gap"""
+
+MEET = """WITH parts, model.inward AS inward, model.attention AS attention, model.gate AS gate, model.hidden AS size
+WITH *, range(0, size - 1) AS units, range(0, 2 * size(dims) - 1) AS inputs
+WITH *, [x IN [part IN parts | part.c + part.o] | [sum IN [j IN units |
+  reduce(s = 0.0, i IN inputs | s + x[i] * inward[i * size + j])] | CASE WHEN sum > 0 THEN sum ELSE 0.0 END]] AS hidden
+WITH *, [h IN hidden | [i IN dims | exp(reduce(s = 0.0, j IN units | s + h[j] * attention[i * size + j]))]] AS weights,
+  [j IN units | reduce(s = 0.0, h IN hidden | s + h[j]) / size(parts)] AS mean
+RETURN {
+  c: [i IN dims | reduce(s = 0.0, k IN range(0, size(parts) - 1) | s + weights[k][i] * parts[k].c[i])
+    / reduce(s = 0.0, w IN weights | s + w[i])],
+  o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
+    / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
+  d: reduce(s = 0.0, part IN parts | s + part.d)
+}"""
+
+
+def lookup(
+    branches: Sequence[Branch], plans: Sequence[list[Nearest]], graph: Graph, top: int, inferred_only: bool
+) -> Statement:
+    """Returns the query's columns, `score` and `stored`: the stored answers, and then the `top` nearest others."""
+    compiler, names = _Compiler(graph), list(branches[0].columns)
+    top_parameter, texts = compiler.builder.bind(top), []
+    for branch, nearests in zip(branches, plans, strict=True):
+        columns = columns_of(branch, names, "n")
+        if not inferred_only:
+            texts.append(f"{compiler.find(branch.question)}\nRETURN {columns}, 0.0 AS _distance, true AS _stored")
+        for nearest in nearests:
+            inferred = compiler.nearest(nearest, top_parameter, but=Either.of([each.question for each in branches]))
+            texts.append(f"{inferred}\nRETURN {columns}, distance AS _distance, false AS _stored")
+    kept = ", ".join(map(quote, names))
+    united = block("CALL (model, dims, inside)", "\nUNION\n".join(texts))
+    score, stored = (name + "_" * (name in names) for name in ("score", "stored"))
+    text = (
+        "MATCH (model:KgNeo4jPublished)\nWITH model, range(0, model.dim - 1) AS dims, model.inside AS inside\n"
+        f"{united}\n"
+        f"WITH {kept}, min(_distance) AS _distance, max(_stored) AS _stored ORDER BY _stored DESC, _distance\n"
+        f"WITH _stored, collect([[{kept}], _distance]) AS _rows\n"
+        f"UNWIND CASE WHEN _stored THEN _rows ELSE _rows[..{top_parameter}] END AS _row\n"
+        f"RETURN {', '.join(f'_row[0][{place}] AS {name}' for place, name in enumerate(map(quote, names)))}, "
+        f"1 / (1 + _row[1]) AS {score}, _stored AS {stored}\nORDER BY {stored} DESC, {score} DESC"
+    )
+    return Statement(text, compiler.builder.parameters)
+
+
+class _Compiler:
+    def __init__(self, graph: Graph) -> None:
+        self.builder, self._graph = Builder(), graph
+
+    def find(self, question: Question) -> Program:
+        program = Program(self.builder, question, None)
+        program.find(question, "n")
+        return program
+
+    def nearest(self, nearest: Nearest, top: str, but: Question | None = None) -> str:
+        """Binds `n`, its vector node `v` and its `distance`, for the `top` nearest that are no answer to `but`."""
+        boxes, kinds, known = (
+            self.builder.fresh("boxes"),
+            self.builder.bind(nearest.kinds.tolist()),
+            self.builder.fresh("known"),
+        )
+        stored = block("COLLECT", f"{self.find(but)}\nRETURN elementId(n)") if but else "[]"
+        lines = [f"WITH {self._boxes(nearest.source)} AS {boxes}, {stored} AS {known}"]
+        scan = f"MATCH (v:KgNeo4jVector) WHERE v.kind IN {kinds}"
+        plain = all(isinstance(each, Not) for each in nearest.conditions)
+        if plain and np.isin(self._graph.kind, nearest.kinds).sum() > FEW:
+            index = (
+                f"UNWIND {boxes} AS box WITH box WHERE model.candidates > 0\n"
+                f"CALL db.index.vector.queryNodes('{INDEX}', model.candidates + size({known}), box.c) YIELD node AS v\n"
+                f"WITH v WHERE v.kind IN {kinds} RETURN v"
+            )
+            lines.append(block("CALL (*)", f"{index}\nUNION\nWITH * WHERE model.candidates = 0\n{scan} RETURN v"))
+        else:
+            lines.append(scan)
+        lines.append(f"WITH * WHERE v.set = model.set AND NOT v.node IN {known}\nMATCH (n) WHERE elementId(n) = v.node")
+        if nearest.conditions:
+            condition = All.of(nearest.conditions)
+            program = Program(self.builder, condition, None, "n")
+            program.check(condition, "n")
+            lines.append(block("AND EXISTS", f"{program}\nRETURN 1"))
+        # 5.26 allows no aggregate inside COLLECT.
+        each = f"UNWIND {boxes} AS box\n{DISTANCE}"
+        lines.append(
+            f"WITH n, v, head({block('COLLECT', each)}) AS distance\n"
+            f"WITH * ORDER BY distance LIMIT 2 * {top} + 10\n"
+            f"WITH * WHERE distance IS NOT NULL AND v.check = {fingerprint('n', 'v.keys')}\n"
+            f"WITH * ORDER BY distance LIMIT {top}"
+        )
+        return "\n".join(lines)
+
+    def _boxes(self, part: Plan) -> str:
+        """An expression."""
+        match part:
+            case Start(question):
+                found = f"{self.find(question)}\nMATCH (v:KgNeo4jVector {{node: elementId(n), set: model.set}})"
+                return _points(f"{found}\nWHERE v.check = {fingerprint('n', 'v.keys')}", "0.0")
+            case Nearest():
+                return _points(self.nearest(part, str(BEAM)), "distance")
+            case Move(source, relations):
+                wanted = self.builder.bind([[self._graph.types[each >> 1], bool(each & 1)] for each in relations])
+                return block(
+                    "COLLECT",
+                    f"UNWIND {self._boxes(source)} AS box\n"
+                    f"MATCH (r:KgNeo4jRelation) WHERE [r.type, r.inverse] IN {wanted}\n"
+                    "WITH box, r.shift AS shift, r.growth AS growth\n"
+                    "RETURN {c: [i IN dims | box.c[i] + shift[i]], o: [i IN dims | box.o[i] + growth[i]], d: box.d}",
+                )
+            case Join(parts):
+                return " + ".join(map(self._boxes, parts))
+            case Meet(parts):
+                names = [self.builder.fresh("box") for _ in parts]
+                lists = ", ".join(f"{self._boxes(each)} AS {name}s" for each, name in zip(parts, names, strict=True))
+                each = " ".join(f"UNWIND {name}s AS {name}" for name in names)
+                return block("COLLECT", f"WITH {lists}\n{each}\nWITH [{', '.join(names)}] AS parts\n{MEET}")
+
+
+def _points(start: str, distance: str) -> str:
+    return block("COLLECT", f"{start}\nRETURN {{c: v.vector, o: [i IN dims | 0.0], d: {distance}}}")

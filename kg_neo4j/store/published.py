@@ -1,0 +1,109 @@
+"""A box model inside Neo4j, on nodes of our own that touch none of the user's.
+
+A vector names its node by element id, and ids are reused. So it also holds a hash of the node's labels and key, which
+plain Cypher can check. It holds no property value.
+"""
+
+import secrets
+import string
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kg_neo4j.progress import Progress
+from kg_neo4j.store.database import Database, Transaction, batches
+from kg_neo4j.store.nodes import KEY, unchanged
+from kg_neo4j.store.pull import Snapshot
+
+FORMAT = 1
+INDEX = "kgNeo4jVectors"
+VECTORS_A_TRANSACTION = 2_000
+ALPHABET = string.digits + string.ascii_letters + " .,-_:/"
+
+
+def fingerprint(node: str, keys: str) -> str:
+    """Cypher has no hash function and no character codes, so a character counts as its place in `model.alphabet`."""
+    return (
+        f"reduce(sum = 0, text IN labels({node}) + [key IN {keys} | left(toStringOrNull({node}[key]), 64)] | sum + "
+        "reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))"
+    )
+
+
+def read_published(database: Database) -> dict[str, Any] | None:
+    rows = database.rows("MATCH (model:KgNeo4jPublished) RETURN model {.set, .digest, .settings, .candidates, .dim}")
+    return rows[0][0] if rows else None
+
+
+def write_vectors(
+    database: Database, snapshot: Snapshot, nodes: np.ndarray, vectors: np.ndarray, progress: Progress
+) -> tuple[str, int]:
+    """Add a new set, which no lookup uses yet. Returns its name, and how many nodes could be told apart."""
+    name, written = secrets.token_hex(6), 0
+    database.change_schema("CREATE INDEX kgNeo4jVectorNodes IF NOT EXISTS FOR (v:KgNeo4jVector) ON v.node")
+    database.change_schema("CREATE INDEX kgNeo4jVectorKinds IF NOT EXISTS FOR (v:KgNeo4jVector) ON v.kind")
+    database.rows("CALL db.awaitIndex('kgNeo4jVectorNodes')")
+    statement = (
+        "WITH {alphabet: $alphabet} AS model UNWIND $rows AS row MATCH (n) WHERE id(n) = row[0] "
+        "WITH model, n, row, [key IN keys(n) WHERE toStringOrNull(n[key]) IS NOT NULL] AS plain "
+        f"WITH model, n, row, coalesce({KEY}, "
+        "head([key IN ['id', 'name', 'title'] WHERE key IN plain | [key]]), plain) AS keys "
+        "WHERE size(keys) > 0 MERGE (v:KgNeo4jVector {node: elementId(n), set: $set}) "
+        f"SET v.kind = row[1], v.keys = keys, v.check = {fingerprint('n', 'keys')} "
+        "WITH v, row CALL db.create.setNodeVectorProperty(v, 'vector', row[2]) RETURN count(v)"
+    )
+
+    def work(transaction: Transaction, some: np.ndarray) -> int:
+        some = some[unchanged(transaction, snapshot.reading, snapshot.ids[some], snapshot.checks[some])]
+        rows = zip(snapshot.ids[some].tolist(), snapshot.graph.kind[some].tolist(), vectors[some].tolist(), strict=True)
+        return transaction.value(statement, rows=list(rows), set=name, alphabet=ALPHABET, keys=snapshot.reading.keys)
+
+    for start in range(0, len(nodes), VECTORS_A_TRANSACTION):
+        written += database.write(partial(work, some=nodes[start : start + VECTORS_A_TRANSACTION]))
+        progress("Publishing vectors", min(1, (start + VECTORS_A_TRANSACTION) / len(nodes)))
+    return name, written
+
+
+def switch(database: Database, model: Mapping[str, Any], relations: Sequence[Mapping[str, Any]]) -> None:
+    """Make the set in `model` the one that lookups use, in one transaction. Then remove every other."""
+
+    def work(transaction: Transaction) -> None:
+        transaction.rows("MATCH (old:KgNeo4jPublished|KgNeo4jRelation) DELETE old")
+        values = {**model, "format": FORMAT, "alphabet": ALPHABET}
+        transaction.rows("CREATE (model:KgNeo4jPublished) SET model = $values", values=values)
+        for some in batches(list(relations), 500):
+            transaction.rows("UNWIND $rows AS row CREATE (r:KgNeo4jRelation) SET r = row", rows=some)
+
+    database.write(work)
+    stale = "MATCH (v:KgNeo4jVector) WHERE v.set <> $set AND NOT (v)--() WITH v LIMIT 10000 DELETE v RETURN count(*)"
+    while database.write(lambda transaction: transaction.value(stale, set=model["set"])):
+        pass
+
+
+def finish(database: Database, candidates: int, digest: str | None) -> None:
+    """Lookups take `candidates` from the index, or with 0 compare every node. Without `digest`, more is to be done."""
+    statement = "MATCH (model:KgNeo4jPublished) SET model.candidates = $candidates, model.digest = $digest"
+    database.write(lambda transaction: transaction.rows(statement, candidates=candidates, digest=digest))
+
+
+def drop_index(database: Database) -> None:
+    finish(database, 0, None)
+    database.change_schema(f"DROP INDEX {INDEX} IF EXISTS")
+
+
+def build_index(database: Database, dim: int) -> None:
+    database.change_schema(
+        f"CREATE VECTOR INDEX {INDEX} IF NOT EXISTS FOR (v:KgNeo4jVector) ON v.vector OPTIONS "
+        f"{{indexConfig: {{`vector.dimensions`: {dim:d}, `vector.similarity_function`: 'euclidean'}}}}"
+    )
+    database.rows(f"CALL db.awaitIndex('{INDEX}', 86400)")
+
+
+def index_neighbours(database: Database, centres: Iterable[list[float]], candidates: int) -> list[list[int]]:
+    """For each centre, the ids of the user's nodes that the index gives."""
+    statement = (
+        f"CALL db.index.vector.queryNodes('{INDEX}', $candidates, $centre) YIELD node "
+        "MATCH (n) WHERE elementId(n) = node.node RETURN collect(id(n))"
+    )
+    return [database.rows(statement, candidates=candidates, centre=centre)[0][0] for centre in centres]

@@ -1,0 +1,238 @@
+"""Each fault at each stage of a run, against a real server. docs/operations.md has the table."""
+
+import errno
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import replace
+
+import neo4j
+import pytest
+from faults import LEASE_SECONDS, Proxy, job_at
+from planted import company
+
+import kg_neo4j
+from kg_neo4j.completion import archive, holdout
+from kg_neo4j.errors import BusyError, DatabaseError, ModelError
+from kg_neo4j.store import lease, predictions
+from kg_neo4j.store.database import Database, open_driver
+
+STAGES = ["Reading the graph", "Learning from held-out edges", "Predicting", "Writing predictions"]
+THEIRS = (
+    "MATCH (n:Entity) OPTIONAL MATCH (n)-[r WHERE r.kgNeo4j IS NULL]->(m) "
+    "RETURN n.id, labels(n), properties(n), type(r), properties(r), m.id ORDER BY n.id, type(r), m.id"
+)
+OURS = "MATCH (a)-[r {kgNeo4j: true}]->(b) RETURN a.id, substring(type(r), 10), b.id, r.confidence"
+
+
+class Site:
+    """A database with an earlier run's model and a few predictions, so that the next run has much to write."""
+
+    def __init__(self, driver, folder):
+        self.driver, self.folder = driver, folder / "models"
+        kg_neo4j.load(driver, *company(teams=14).write(folder))
+        self.run(yes=True, max_edges=10)
+        self._theirs = self.rows(THEIRS)
+
+    def rows(self, statement):
+        return [tuple(row) for row in self.driver.execute_query(statement).records]
+
+    def run(self, driver=None, **options):
+        return kg_neo4j.complete(driver or self.driver, model_dir=self.folder, epochs=2, **options)
+
+    def run_with(self, stage, fault, **options):
+        waiting = [stage]
+        result = self.run(retrain=True, progress=lambda name, _: name in waiting and fault(waiting.pop()), **options)
+        assert not waiting
+        return result
+
+    def check(self, result=None):
+        """The model is whole, and `result` or else the next run leaves exactly its predictions."""
+        assert len(kg_neo4j.load_model(self.folder).predictions.triples)
+        deadline = time.monotonic() + LEASE_SECONDS + 10
+        while result is None:
+            assert time.monotonic() < deadline
+            with suppress(BusyError):
+                result = self.run()
+        wanted = result.predictions[["source", "type", "target", "confidence"]].itertuples(index=False, name=None)
+        assert sorted(self.rows(OURS)) == sorted(wanted)
+        assert len(result.predictions) > 30
+        assert self.rows(THEIRS) == self._theirs
+        assert not self.rows("MATCH (n) WHERE n:KgNeo4jLease OR n.status IN ['running', 'writing'] RETURN n")
+
+
+@pytest.fixture(autouse=True)
+def _small_steps(monkeypatch):
+    monkeypatch.setattr(predictions, "BATCH", 10)
+    monkeypatch.setattr(holdout, "MOST_FOLDS", 2)
+
+
+@pytest.fixture
+def site(driver, tmp_path):
+    return Site(driver, tmp_path)
+
+
+def test_of_many_contenders_one_gets_the_lease(driver):
+    def contend(_):
+        start.wait()
+        try:
+            with lease.leased(Database(driver, patient=True)):
+                end.wait()
+                return 1
+        except BusyError:
+            end.wait()
+            return 0
+
+    with ThreadPoolExecutor(6) as pool:
+        for _ in range(6):
+            start, end = threading.Barrier(6), threading.Barrier(6, timeout=60)
+            assert sum(pool.map(contend, range(6))) == 1
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_two_jobs_at_once(site, stage, run, connected):
+    def second(_):
+        assert [run(*command).exit_code for command in (["complete"], ["undo", "--all", "-y"], ["publish"])] == [75] * 3
+
+    site.check(site.run_with(stage, second))
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_killed_job(site, stage, connected):
+    with job_at(stage, site.folder) as job:
+        job.kill()
+    site.check()
+    assert kg_neo4j.runs(site.driver).runs["error"].iloc[1].startswith("It was killed")
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_job_paused_past_its_lease(site, stage, connected):
+    with job_at(stage, site.folder) as job:
+        job.send_signal(signal.SIGSTOP)
+        site.check()
+        site.run(max_edges=5)
+        job.send_signal(signal.SIGCONT)
+        assert job.communicate("\n")[0].strip() == "BusyError"
+    assert len(site.rows(OURS)) == 5
+    site.check()
+
+
+def test_a_job_paused_inside_a_transaction_lets_go_of_its_locks(site, monkeypatch):
+    monkeypatch.setattr(lease, "SECONDS", 1)
+    database = Database(site.driver)
+
+    def stalling(transaction):
+        transaction.rows("MATCH (l:KgNeo4jLease), (n:Team) SET l.until = datetime(), n.locked = true")
+        site.check()
+        site.rows("MATCH (n:Team) SET n.name = n.name")
+
+    with pytest.raises(kg_neo4j.KgError), lease.leased(database):
+        database.write(stalling)
+    site.check()
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_dropped_connection(site, stage, connection):
+    with (
+        closing(Proxy(int(connection.uri.rpartition(":")[2]))) as proxy,
+        open_driver(replace(connection, uri=proxy.uri)) as driver,
+    ):
+
+        def drop(_):
+            proxy.cut()
+            proxy.commits_to_lose = 2
+
+        site.check(site.run_with(stage, drop, driver=driver))
+        assert proxy.cuts == 3
+
+
+def test_a_restart_at_every_stage(tmp_path):
+    server = kg_neo4j.LocalServer(tmp_path / "server")
+    try:
+        with (
+            open_driver(server.start()) as driver,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            site, waiting = Site(driver, tmp_path), set(STAGES)
+
+            def restart(stage, _):
+                if stage in waiting:
+                    waiting.remove(stage)
+                    pool.submit(server.stop).result()
+                    pool.submit(server.start)
+
+            site.check(site.run(retrain=True, progress=restart))
+            assert not waiting
+    finally:
+        server.stop()
+
+
+def test_a_full_disk_and_a_cut_off_model(site, monkeypatch):
+    def half(arrays, file):
+        file.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "save_file", half)
+        with pytest.raises(ModelError, match="No space left"):
+            site.run(retrain=True)
+    site.check()
+    for name in ("*.safetensors", "model.json"):
+        [file] = site.folder.rglob(name)
+        file.write_bytes(file.read_bytes()[:100])
+        stages = []
+        site.check(site.run(progress=lambda stage, _: stages.append(stage)))  # noqa: B023
+        assert any("damaged" in stage for stage in stages)
+
+
+def test_a_write_that_the_server_refuses_halfway(site, monkeypatch):
+    """As at Aura's size limit. Here the server refuses a statement once it holds 30 predictions."""
+    record = predictions.Writer._note
+
+    def limited(writer, transaction, batch):
+        transaction.rows(
+            "MATCH ()-[r {kgNeo4j: true}]->() WITH count(r) AS n RETURN 1 / CASE WHEN n < 30 THEN 1 ELSE 0 END"
+        )
+        record(writer, transaction, batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(predictions.Writer, "_note", limited)
+        with pytest.raises(DatabaseError, match="refused"):
+            site.run()
+    failed = kg_neo4j.runs(site.driver).runs.iloc[0]
+    assert (failed["status"], failed["written"]) == ("failed", len(site.rows(OURS)) - 10)
+    site.check()
+
+
+def test_a_writer_that_creates_deletes_and_merges_nodes_all_the_while(site):
+    def write():
+        chance = random.Random(0)
+        while not stop.is_set():
+            for statement in (
+                "UNWIND range(1, 5) AS n CREATE (:Entity:Stranger {id: randomUUID()})",
+                "MATCH (n:Stranger) WITH n LIMIT 4 DETACH DELETE n",
+                "MATCH (old:Person {id: $id}) "
+                "CREATE (new:Entity:Person {id: old.id + '+', name: old.name}) WITH old, new "
+                "CALL (old, new) { MATCH (old)-[r]->(m) CREATE (new)-[e:$(type(r))]->(m) SET e = properties(r) } "
+                "CALL (old, new) { MATCH (old)<-[r]-(m) CREATE (new)<-[e:$(type(r))]-(m) SET e = properties(r) } "
+                "DETACH DELETE old",
+            ):
+                with suppress(neo4j.exceptions.ClientError):
+                    site.driver.execute_query(statement, id=f"person{chance.randrange(12)}.{chance.randrange(9)}")
+            time.sleep(0.05)
+
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            results = [site.run(retrain=True) for _ in range(3)]
+        finally:
+            stop.set()
+        writer.result()
+    assert sum(result.skipped for result in results)
+    assert not site.rows("MATCH (:Stranger)-[r]-() RETURN r")
+    site._theirs = site.rows(THEIRS)
+    site.check()

@@ -1,0 +1,224 @@
+"""The query language, the engines that infer, and box lookup inside Neo4j."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import graphs
+
+import kg_neo4j
+from kg_neo4j.errors import InputError
+from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.job import publish
+from kg_neo4j.questions import Anchor, And
+from kg_neo4j.questions.parse import parse
+from kg_neo4j.questions.sampler import SHAPES, Sampler
+from kg_neo4j.questions.syntax import statements
+from kg_neo4j.store import box_lookup
+from kg_neo4j.store.local import VERSIONS
+
+QUICK = {"epochs": 60, "dim": 32}
+MATES = "MATCH (:Team {name: $team})<-[:MEMBER_OF]-(p)"
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "place"),
+    [
+        ("MATCH (a)-[:T]->(b)-[:T]->(a) RETURN a", "cycle", "-[:T]->(a)"),
+        ("MATCH (a)-[:T]->(b) WHERE NOT (a)-[:U]->(b) RETURN a", "cycle", "(a)-[:U]"),
+        ("MATCH (a)-[:T]->(b) WHERE a <> b RETURN a", "two variables", "a <> b"),
+        ("MATCH (a)-[:T]->(b) SET b.x = 1", "only reads", "SET"),
+        ("MATCH (a)-[:T]->(b)\nRETURN count(b)", "Aggregates", "count"),
+        ("MATCH (a)-[:T*2]->(b) RETURN b", "each hop", "*2"),
+        ("MATCH (a)-->(b) RETURN b", "Name the relationship's type", "-->"),
+        ("MATCH (a)-[:T]->(b), (c) RETURN b", "not connected", "(c)"),
+        ("MATCH (a)-[:T]->(b) RETURN a, b", "one variable", "b"),
+        ("MATCH (a)-[r:T]->(b) RETURN r", "no node of the pattern", "r"),
+        ("MATCH (a {x: $x})-[:T]->(b) RETURN b", "--param x=", "$x"),
+        ("MATCH (a)-[:T]->(b) RETURN b ORDER BY b.x", "best first", "BY"),
+        ("MATCH (a)-[:T]->(b) RETURN a UNION MATCH (a)-[:T]->(b) RETURN b", "same columns", "RETURN b"),
+        ("OPTIONAL MATCH (a)-[:T]->(b) RETURN b", "OPTIONAL MATCH is not", "OPTIONAL"),
+    ],
+)
+def test_what_is_outside_the_subset_is_pointed_at(text, message, place):
+    with pytest.raises(InputError, match=message) as error:
+        parse(text)
+    *_, line, mark = str(error.value).splitlines()
+    assert line[mark.index("^") :].startswith(place)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MATCH (a)" + "-[:T]->()" * 51 + " RETURN a",
+        " UNION ".join(["MATCH (a)-[:T]->() RETURN a"] * 65),
+        "MATCH (a)-[:T]->(b) WHERE " + " AND ".join(["(a.x = 1 OR b.x = 1)"] * 40) + " RETURN a",
+        "MATCH (a)-[:T]->(b) WHERE " + "NOT " * 5000 + "a.x RETURN a",
+    ],
+    ids=["deep", "unions", "alternatives", "nested"],
+)
+def test_limits(text):
+    with pytest.raises(InputError, match="too large"):
+        parse(text)
+
+
+def test_a_file_is_cut_at_semicolons_outside_texts_and_comments():
+    assert statements("// a; it's\nA ';' `;`;\n\n/* ; */;B \"\\\";\" // ;") == ["A ';' `;`", 'B "\\";" // ;']
+
+
+@given(graphs, st.sampled_from(list(SHAPES)))
+def test_a_sampled_query_reaches_its_answer(graph, shape):
+    def reach(query, place):
+        if isinstance(query, Anchor):
+            return {query.nodes[0, place]}
+        if isinstance(query, And):
+            return set.intersection(*(reach(part, place) for part in query.parts))
+        sources = reach(query.source, place)
+        return {t for h, r, t in both_ways(graph.triples) if h in sources and r == query.relations[0, place]}
+
+    sampler = Sampler(Adjacency.of(graph), np.random.default_rng(0))
+    query = sampler.query(shape, answers := sampler.answers(5))
+    assert all(answer in reach(query, place) for place, answer in enumerate(answers[0]))
+
+
+@pytest.mark.parametrize("engine", ["search", "box", "point"])
+def test_each_engine_finds_what_a_missing_edge_hides(loaded, cypher, world, engine):
+    asker = kg_neo4j.asker(loaded, engine=engine, **({} if engine == "search" else QUICK))
+    found = []
+    for person, _, team in sorted(edge for edge in world.hidden if edge[1] == "MEMBER_OF"):
+        city = f"city{int(team[4:]) % 6}"
+        text = f"{MATES}-[:LIVES_IN]->({{name: '{city}'}}) WHERE p.name <> 'x' RETURN p"
+        answers = asker.ask(text, {"team": team})
+        assert set(answers.query("stored")["name"]) == {node["name"] for (node,) in cypher(text, team=team)}
+        assert answers["score"].is_monotonic_decreasing
+        assert all("Person" in labels for labels in answers["labels"])
+        found.append(person in answers.query("not stored")["name"].tolist()[:4])
+    assert np.mean(found) > 0.75
+
+    friends = "MATCH ({name: 'person0.0'})-[:HAS_SKILL]->()<-[:HAS_SKILL]-(p) RETURN p.name"
+    assert "person0.0" not in asker.ask(friends, top=500)["name"].tolist()
+    assert asker.ask(friends, top=2)["stored"].tolist() == [True, True, False, False]
+    assert asker.ask(friends, top=2, inferred_only=True)["stored"].tolist() == [False, False]
+    assert len(asker.ask(friends + " LIMIT 3")) == 3
+    with pytest.raises(InputError, match="Did you mean 'team1'"):
+        asker.ask(f"{MATES} RETURN p", {"team": "Team1"})
+
+
+def test_search_shows_its_chain_and_negates(loaded, world):
+    person, _, team = min(edge for edge in world.hidden if edge[1] == "MEMBER_OF")
+    asker, members = kg_neo4j.asker(loaded), kg_neo4j.nodes("Team", name=team).into("MEMBER_OF")
+    answers = asker.ask(members.out("PAID") | members.along("FRIEND"), top=30, inferred_only=True)
+    for name, chain in zip(answers["name"], answers["chain"], strict=True):
+        assert chain[0]["target"] == team
+        assert name in (chain[1]["source"], chain[1]["target"])
+        assert [link["stored"] for link in chain] == [
+            (link["source"], link["type"], link["target"]) in world.edges for link in chain
+        ]
+        assert not all(link["stored"] for link in chain)
+    assert person in asker.ask(members, inferred_only=True, top=3)["name"].tolist()
+    assert person not in asker.ask(members & ~kg_neo4j.nodes(name=person))["name"].tolist()
+    with pytest.raises(InputError, match="no negation"):
+        kg_neo4j.query(loaded, f"{MATES} WHERE NOT (p)-[:PAID]->() RETURN p", {"team": team}, engine="box")
+
+
+def test_transe_follows_paths_only(loaded):
+    asker = kg_neo4j.asker(loaded, engine="point", model="transe", **QUICK)
+    cities = asker.ask(f"{MATES}-[:LIVES_IN]->(c) RETURN c", {"team": "team1"})
+    assert sorted(cities["name"]) == [f"city{number}" for number in range(6)]
+    with pytest.raises(InputError, match="paths only"):
+        asker.ask(f"{MATES}-[:LIVES_IN]->({{name: 'city1'}}) RETURN p", {"team": "team1"})
+
+
+def test_the_command(run, loaded, connected, tmp_path):
+    (tmp_path / "q.cypher").write_text(f"\ufeff{MATES} RETURN p;\r\n{MATES} RETURN p.name AS who LIMIT 1;", "utf-8")
+    first, second = json.loads(run("query", "--file", "q.cypher", "--param", "team=team1", "--json").stdout)
+    assert {"properties", "score", "stored"} < set(first["answers"][0])
+    assert [list(answer["properties"]) for answer in second["answers"]] == [["who"]]
+    assert "missing" in run("query", f"{MATES} RETURN p", "--param", "team=team1").stdout
+    shown = run("query", f"{MATES} RETURN p", "--param", "team=team1", "--engine", "traverse", "--show-cypher").stdout
+    assert shown.startswith(':param p0 => "team1";\nMATCH')
+    assert "query 1: The parameter" in run("query", "--file", "q.cypher").stderr
+
+
+LOOKUPS = [
+    f"{MATES}-[:FRIEND]-(q) RETURN q",
+    f"{MATES}-[:HAS_SKILL]->({{name: 'skill3'}}), (p)-[:PAID]->(q) RETURN q.name AS name",
+    f"{MATES} WHERE p.name ENDS WITH '1' MATCH (p)-[:FRIEND|PAID]->(q) WHERE q.name > 'person2' RETURN q",
+    f"{MATES} RETURN p UNION MATCH (t)<-[:MEMBER_OF]-(p) WHERE t.name IN ['team2', 'team3'] RETURN p",
+    "MATCH ({name: 'person0.0'})-[:MEMBER_OF]->()<-[:MEMBER_OF]-(p) RETURN p",
+]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, monkeypatch):
+    for module in (publish, box_lookup):
+        monkeypatch.setattr(module, "FEW", 100)
+    before = cypher("MATCH (n) RETURN properties(n)")
+    for _ in range(2):
+        done = kg_neo4j.publish(loaded, **QUICK)
+    assert cypher("MATCH (v:KgNeo4jVector) RETURN count(v)") == [(done.vectors,)] == [(len(before),)]
+    assert done.candidates
+    assert done.recall >= 0.95
+    asker = kg_neo4j.asker(loaded, engine="box")
+    for candidates in (0, 300):
+        cypher("MATCH (model:KgNeo4jPublished) SET model.candidates = $candidates", candidates=candidates)
+        for text in LOOKUPS:
+            answers, (statement, parameters) = asker.ask(text, {"team": "team1"}), asker.cypher(text, {"team": "team1"})
+            rows = [
+                (node if isinstance(node, str) else node["name"], *rest)
+                for node, *rest in cypher(statement, **parameters)
+            ]
+            assert sorted(row[0] for row in rows if row[2]) == sorted(answers.query("stored")["name"])
+            assert [row[0] for row in rows if not row[2]] == answers.query("not stored")["name"].tolist()
+            assert [row[1] for row in rows] == pytest.approx(answers["score"].tolist(), abs=1e-4)
+
+    team, city = kg_neo4j.nodes(name="team1").into("MEMBER_OF"), kg_neo4j.nodes(name="city2").into("LIVES_IN")
+    branches = [{"anchor": "team1", "path": [["MEMBER_OF", True]]}, {"anchor": "city2", "path": [["LIVES_IN", True]]}]
+    names = dict(cypher("MATCH (n) RETURN id(n), n.name"))
+    for name, question, parameters in [
+        ("path", team.out("FRIEND"), {"anchor": "team1", "path": [["MEMBER_OF", True], ["FRIEND", False]]}),
+        ("intersection", team & city, {"branches": branches}),
+        ("union", team | city, {"branches": branches}),
+    ]:
+        scores = asker.database.read(lambda tx: asker.engine.infer(question, partial(asker.members, tx)).scores)  # noqa: B023
+        ten = [names[id] for id in asker.pulled.snapshot.ids[np.argsort(-scores)[:10]]]
+        assert [
+            row[0]["name"] for row in cypher((cookbook / "boxes" / f"{name}.cypher").read_text(), **parameters)
+        ] == ten
+
+    cypher("MATCH (n {name: $name}) SET n.id = 'another'", name=ten[0])
+    assert [row[0]["name"] for row in cypher((cookbook / "boxes" / "union.cypher").read_text(), **parameters)][
+        :9
+    ] == ten[1:]
+    cypher("MATCH (n {id: 'another'}) SET n.id = n.name")
+    kg_neo4j.undo(loaded, all=True)
+    assert cypher("MATCH (n) RETURN properties(n)") == before
+    assert not cypher("SHOW INDEXES YIELD type WHERE type <> 'LOOKUP'")
+
+
+def test_a_run_keeps_the_vectors_current(completed, loaded, cypher, tmp_path):
+    kg_neo4j.publish(loaded, model_dir=tmp_path / "models", **QUICK)
+    first = cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)")
+    completed()
+    assert cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)") == first
+    cypher("MATCH (team {id: 'team3'}) CREATE (:Entity:Person {id: 'new'})-[:MEMBER_OF]->(team)")
+    completed()
+    assert cypher("MATCH (v:KgNeo4jVector) RETURN count(v)") == [(first[0][1] + 1,)]
+
+
+def test_evaluate_queries(run, loaded, connected, world, tmp_path, monkeypatch):
+    monkeypatch.setattr("kg_neo4j.evaluation.queries.SAMPLED_A_SHAPE", 20)
+    sampled = json.loads(run("evaluate", "--queries", "--engine", "point", "--epochs", 20, "--json").stdout)
+    assert [row["shape"] for row in sampled["shapes"]] == list(SHAPES)
+    assert sampled["hits_at_3"] == pytest.approx(np.mean([row["hits_at_3"] for row in sampled["shapes"]]), abs=1e-5)
+
+    hidden = sorted(edge for edge in world.hidden if edge[1] == "LIVES_IN")
+    for name, edges in (("train", world.edges), ("valid", hidden[:1]), ("test", hidden[1:])):
+        (tmp_path / f"{name}.tsv").write_text("".join("\t".join(edge) + "\n" for edge in edges))
+    path = [{"relation": "LIVES_IN", "inverse": False}]
+    lines = [{"shape": "1p", "branches": [{"anchor": h, "path": path}], "hard": [t]} for h, _, t in hidden[1:]]
+    (tmp_path / "test-1p.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert kg_neo4j.evaluate_queries(tmp_path, tmp_path, epochs=4, time_budget=1).overall["hits_at_1"] > 0.9
