@@ -50,7 +50,8 @@ def report(name, calls):
         calls[row]()
         times[row, column] = 1000 * (time.perf_counter() - start)
     print(
-        f"| {name} | {statistics.median(times[:, 1]):.1f} | {times[:, 1].max():.0f} | {statistics.median(times[:, 0]):.0f} |",
+        f"| {name} | {statistics.median(times[:, 1]):.1f} | {times[:, 1].max():.0f} "
+        f"| {statistics.median(times[:, 0]):.0f} |",
         flush=True,
     )
 
@@ -70,7 +71,7 @@ with scratch_home(), open_driver(kg_neo4j.LocalServer().start()) as driver:
         report("predictor.targets", [lambda each=each: predictor.targets(*each) for each in named])
     askers = {engine: kg_neo4j.asker(driver, engine=engine) for engine in arguments.engines}
     for shape in arguments.shapes:
-        query, texts = sampler.query(shape, sampler.answers(arguments.questions)), []
+        query, texts = sampler.draw(shape, arguments.questions)[0], []
         for place in range(arguments.questions):
             texts.append((as_cypher(query, place, "x", parameters := {}) + " RETURN x", parameters))
         for engine, asker in askers.items():

@@ -120,7 +120,7 @@ def test_inspect_finds_the_planted_patterns():
     assert cardinality[["HAS_MEMBER", "LIVES_IN", "HAS_SKILL"]].tolist() == ["1-to-N", "N-to-1", "N-to-N"]
     assert ["BASED_IN", "<-[:MEMBER_OF]-()-[:LIVES_IN]->", 1, 1] in found.compositions.to_numpy().tolist()
     assert "PAID" not in found.needs()["composition"]
-    assert set(found.models.index[found.models["fits"]]) == {"transr", "rotate"}
+    assert set(found.models.index[found.models["fits"]]) == {"transr", "rotate", "query2box"}
     assert found.models.loc["transe", "cannot_express"] == "symmetric, 1-to-N"
 
 

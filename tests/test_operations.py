@@ -64,18 +64,18 @@ def test_a_small_change_updates_the_model_and_writes_the_difference(completed, c
 def test_a_half_loaded_or_scrambled_graph_keeps_the_old_predictions(completed, cypher, tmp_path):
     before, model = cypher(OURS), {path: path.read_bytes() for path in tmp_path.rglob("model.json")}
     cypher(
-        "MATCH (n) WITH n ORDER BY rand() WITH collect(n) AS every MATCH (a)-[r:FRIEND|HAS_SKILL|MEMBER_OF]->() "
+        "MATCH (n) WITH n ORDER BY rand() WITH collect(n) AS every MATCH (a)-[r:FRIEND|HAS_SKILL]->() "
         "WITH a, r, type(r) AS type, every[toInteger(rand() * size(every))] AS b DELETE r CREATE (a)-[:$(type)]->(b)"
     )
     with pytest.raises(HeldBackError, match="of the held-out edges"):
-        completed(time_budget=1)
+        completed(epochs=2)
     cypher("MATCH ()-[r:FRIEND]->() DELETE r")
     with pytest.raises(HeldBackError, match=r"half loaded.\n.*--force"):
         completed()
     assert cypher(OURS) == before
     assert model == {path: path.read_bytes() for path in tmp_path.rglob("model.json")}
     assert kg_neo4j.runs(completed.driver).runs["status"].tolist() == ["held back", "held back", "done"]
-    assert completed(force=True, time_budget=1).removed > len(before) / 2
+    assert completed(force=True, epochs=2).removed > len(before) / 2
 
 
 def test_accepted_edges_are_the_users_own(completed, run, connected, cypher, database):

@@ -80,7 +80,7 @@ def test_a_sampled_query_reaches_its_answer(graph, shape):
         return {t for h, r, t in both_ways(graph.triples) if h in sources and r == query.relations[0, place]}
 
     sampler = Sampler(Adjacency.of(graph), np.random.default_rng(0))
-    query = sampler.query(shape, answers := sampler.answers(5))
+    query, answers = sampler.draw(shape, 5)
     assert all(answer in reach(query, place) for place, answer in enumerate(answers[0]))
 
 

@@ -58,7 +58,10 @@ def _embedded(manifest: dict[str, Any], arrays: dict[str, torch.Tensor]) -> Embe
         kind=arrays["graph.kind"].numpy(),
         kinds=tuple(map(tuple, manifest["kinds"])),
     )
-    recipe, prefix = Recipe(**manifest["recipe"] | {"shapes": tuple(manifest["recipe"].get("shapes", ()))}), "embedding."
+    recipe, prefix = (
+        Recipe(**manifest["recipe"] | {"shapes": tuple(manifest["recipe"].get("shapes", ()))}),
+        "embedding.",
+    )
     tables = {name.removeprefix(prefix): Table(array) for name, array in arrays.items() if name.startswith(prefix)}
     embedding = Embedding(recipe.build(), inverses=recipe.inverses, **tables)
     return Embedded(graph, Training(**manifest["training"]), recipe, embedding, changed=manifest.get("changed", 0))

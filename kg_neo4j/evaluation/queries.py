@@ -115,7 +115,7 @@ def sample_cases(split: Split, seed: int) -> list[Case]:
                 return (Either if "u" in shape else All).of([question(part, place, shape) for part in parts])
 
     def cases(shape: str) -> Iterator[Case]:
-        query, seen = sampler.query(shape, sampler.answers(SAMPLED_A_SHAPE * TRIES)), set[str]()
+        query, seen = sampler.draw(shape, SAMPLED_A_SHAPE * TRIES)[0], set[str]()
         for place in range(SAMPLED_A_SHAPE * TRIES):
             asked = question(query, place, shape)
             repeats = any(len(set(map(repr, part.children))) < len(part.children) for part in asked.walk())

@@ -102,7 +102,8 @@ def _try_index(pulled: Pulled, regions: "Regions") -> tuple[int, float]:
     embedding, graph, random = regions.model.embedding, pulled.graph, np.random.default_rng(0)
     sampler, centres, best = Sampler(Adjacency.of(graph), random), [], []
     for shape in TRAINED:
-        boxes = embedding.embed(sampler.query(shape, answers := sampler.answers(QUERIES_A_SHAPE)))[0]
+        query, answers = sampler.draw(shape, QUERIES_A_SHAPE)
+        boxes = embedding.embed(query)[0]
         for box, answer in zip(boxes[0], answers[0], strict=True):
             scores = embedding.model.compare.all(box[None, None], embedding.nodes.weights[None])[0, 0].numpy()
             rivals = np.flatnonzero((graph.kind == graph.kind[answer]) & regions.linked)

@@ -38,19 +38,22 @@ def shared_pool(
 def of_queries(
     graph: Graph, shapes: Sequence[str], size: int, negatives: int, random: np.random.Generator
 ) -> Iterator[Batch]:
-    """As `shared_pool`, with fresh queries of each shape in turn. Those of one step are the edges themselves."""
+    """As `shared_pool`, with fresh queries of each shape in turn, and then with the edges themselves."""
     sampler, edges = (
         Sampler(Adjacency.of(graph), random),
         shared_pool(both_ways(graph.triples), graph.n_nodes, size, negatives, random),
     )
-    log_rates = np.log(sampler.chances * size + negatives / len(sampler.chances), dtype=np.float32)
-    for shape in cycle([*shapes, "1p"]):
-        if shape == "1p":
+    log_rates, drawn = {}, min(20 * graph.n_nodes, 2_000_000)
+    for shape in shapes:  # How often each node is the answer has no formula, so it is counted.
+        counts = np.bincount(sampler.draw(shape, drawn)[1][0], minlength=graph.n_nodes)
+        log_rates[shape] = np.log(counts * size / drawn + negatives / graph.n_nodes, dtype=np.float32)
+    for shape in cycle([*shapes, None]):
+        if shape is None:
             yield next(edges)
-            continue
-        answers = sampler.answers(size)
-        pool = np.concatenate([answers, random.integers(len(log_rates), size=(1, negatives))], 1)
-        yield Batch(sampler.query(shape, answers), pool, log_rates[pool])
+        else:
+            query, answers = sampler.draw(shape, size)
+            pool = np.concatenate([answers, random.integers(graph.n_nodes, size=(1, negatives))], 1)
+            yield Batch(query, pool, log_rates[shape][pool])
 
 
 def by_relation(

@@ -1,6 +1,7 @@
 """Distances from boxes to points. As with L1, no matrix product gives them."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from kg_neo4j.models.comparators import in_slices
 from kg_neo4j.models.manhattan import TILE
 
 INSIDE = 0.3
+SHARES = 2
 SMALL = np.float32(0.03)
 _INSIDE, _REST = np.float32(INSIDE), np.float32(1 - INSIDE)
 
@@ -34,15 +36,25 @@ class _Fused(torch.autograd.Function):
     def forward(context: Any, queries: Tensor, candidates: Tensor) -> Tensor:
         context.arguments = queries.detach().contiguous().numpy(), candidates.detach().contiguous().numpy()
         scores = np.empty((*queries.shape[:2], candidates.shape[1]), np.float32)
-        threads = torch.get_num_threads() if scores.size > 10**6 else 1
-        list(in_parallel(lambda share: _distances(*context.arguments, share, threads, scores), range(threads)))
+        context.shares = SHARES if scores.size > 500_000 else 1
+        list(
+            in_parallel(
+                lambda share: _distances(*context.arguments, share, context.shares, scores), range(context.shares)
+            )
+        )
         return torch.from_numpy(scores)
 
     @staticmethod
     def backward(context: Any, weights: Tensor) -> tuple[Tensor, Tensor]:
-        of_queries, of_candidates = (np.zeros_like(rows) for rows in context.arguments)
-        _gradients(*context.arguments, weights.contiguous().numpy(), of_queries, of_candidates)
-        return torch.from_numpy(of_queries), torch.from_numpy(of_candidates)
+        (queries, candidates), given = context.arguments, weights.contiguous().numpy()
+        of_queries = np.zeros_like(queries)
+
+        def work(share: int) -> np.ndarray:
+            of_candidates = np.zeros_like(candidates)
+            _gradients(queries, candidates, given, share, context.shares, of_queries, of_candidates)
+            return of_candidates
+
+        return torch.from_numpy(of_queries), torch.from_numpy(reduce(np.add, in_parallel(work, range(context.shares))))
 
 
 @kernel
@@ -71,10 +83,18 @@ def _distances(queries: np.ndarray, candidates: np.ndarray, share: int, shares: 
 
 @kernel
 def _gradients(
-    queries: np.ndarray, candidates: np.ndarray, weights: np.ndarray, of_queries: np.ndarray, of_candidates: np.ndarray
+    queries: np.ndarray,
+    candidates: np.ndarray,
+    weights: np.ndarray,
+    share: int,
+    shares: int,
+    of_queries: np.ndarray,
+    of_candidates: np.ndarray,
 ) -> None:
     dim = candidates.shape[2]
     for group, i in np.ndindex(weights.shape[:2]):
+        if i * shares // weights.shape[1] != share:
+            continue
         centre, offset = queries[group, i, :dim], queries[group, i, dim:]
         of_centre, of_offset = of_queries[group, i, :dim], of_queries[group, i, dim:]
         owed = SMALL * np.float32(i % 8 / 8)

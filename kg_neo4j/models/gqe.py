@@ -18,6 +18,8 @@ def layers(network: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
 
 @register("gqe")
 class GQE(TransE):
+    penalty = 0.08
+
     @property
     def network_size(self) -> int:
         return 3 * self.dim * HIDDEN

@@ -20,7 +20,7 @@ GATE_BIAS = 1.0
 class Query2Box(Model):
     distance = True
     usual_dim = 256
-    penalty = 0.06
+    penalty = 0.03
     multiplies = False
     expresses = frozenset({"antisymmetric", "inverse", "composition", "1-to-N"})
     expresses_weakly = frozenset({"symmetric"})

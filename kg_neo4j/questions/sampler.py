@@ -1,4 +1,4 @@
-"""Draw queries from a graph, backwards from an answer."""
+"""Draw queries from a graph, each with an answer."""
 
 import numpy as np
 
@@ -17,29 +17,34 @@ TRAINED = (*PATHS, "2i", "3i")
 class Sampler:
     def __init__(self, adjacency: Adjacency, random: np.random.Generator) -> None:
         self._adjacency, self._random = adjacency, random
-        self.chances = np.sqrt(adjacency.degrees) / np.sqrt(adjacency.degrees).sum()
-        self._bounds = np.cumsum(self.chances)
+        self._bounds, self._linked = np.cumsum(np.sqrt(adjacency.degrees)), np.flatnonzero(adjacency.degrees)
 
-    def answers(self, size: int) -> np.ndarray:
-        return np.searchsorted(self._bounds, self._random.random((1, size)) * self._bounds[-1], "right")
-
-    def query(self, shape: str, answers: np.ndarray) -> Query:
-        """Queries that have `answers` among their answers. A union's branches are drawn as an intersection's."""
+    def draw(self, shape: str, size: int) -> tuple[Query, np.ndarray]:
+        """A batch of queries, and one answer to each. A union's branches are drawn as an intersection's."""
         lengths, after = SHAPES[shape]
-        if after:
-            sources, relations = self._step(answers)
-            return Follow(self.query("2i", sources), relations)
-        paths = [self._path(answers, length) for length in lengths]
-        return paths[0] if len(paths) == 1 else And(tuple(paths))
+        query: Query
+        if shape in PATHS[1:]:  # Forwards from any node, as people ask. Drawn backwards, most would start at a hub.
+            ends = self._random.choice(self._linked, (1, size))
+            query, after = Anchor(ends), lengths[0]
+        else:
+            ends = np.searchsorted(self._bounds, self._random.random((1, size)) * self._bounds[-1], "right")
+            parts = tuple(self._path_to(ends, length) for length in lengths)
+            query = And(parts) if len(parts) > 1 else parts[0]
+        for _ in range(after):
+            ends, relations = self._step(ends, query.relations if isinstance(query, Follow) else None)
+            query = Follow(query, relations)
+        return query, ends
 
-    def _path(self, ends: np.ndarray, length: int) -> Query:
+    def _path_to(self, ends: np.ndarray, length: int, last: np.ndarray | None = None) -> Query:
         if not length:
             return Anchor(ends)
-        sources, relations = self._step(ends)
-        return Follow(self._path(sources, length - 1), relations)
+        sources, relations = self._step(ends, last)
+        return Follow(self._path_to(sources, length - 1, relations), relations ^ 1)
 
-    def _step(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The relation is drawn first and then the edge, so that rare relations come up."""
+    def _step(self, nodes: np.ndarray, last: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The relation is drawn first and then the edge, so that rare relations come up. It seldom undoes `last`."""
         graph = self._adjacency
-        slots = self._random.integers(graph.node_start[ends], graph.node_start[ends + 1])
-        return graph.other[self._random.integers(graph.start[slots], graph.start[slots + 1])], graph.relation[slots] ^ 1
+        slots, again = self._random.integers(graph.node_start[nodes], graph.node_start[nodes + 1], (2, *nodes.shape))
+        if last is not None:
+            slots = np.where(graph.relation[slots] == last ^ 1, again, slots)
+        return graph.other[self._random.integers(graph.start[slots], graph.start[slots + 1])], graph.relation[slots]

@@ -1,0 +1,44 @@
+# NEO4J_PASSWORD=... docker compose -f docker/compose.yaml up -d
+name: kg-neo4j
+
+services:
+  neo4j:
+    image: neo4j:2026.08.1
+    restart: unless-stopped
+    environment:
+      NEO4J_AUTH: neo4j/${NEO4J_PASSWORD:?Set NEO4J_PASSWORD to a password of 8 characters or more}
+      # By default Neo4j reports usage and broadcasts on the network.
+      NEO4J_dbms_usage__report_enabled: "false"
+      NEO4J_dbms_fleet__manager_enabled: "false"
+      NEO4J_server_fleet__discovery_enabled: "false"
+    ports:
+      - 127.0.0.1:7474:7474
+      - 127.0.0.1:7687:7687
+    volumes:
+      - graph:/data
+    healthcheck:
+      test: ["CMD", "wget", "--quiet", "--spider", "http://localhost:7474"]
+      interval: 10s
+      retries: 30
+
+  job:
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+    restart: unless-stopped
+    depends_on:
+      neo4j:
+        condition: service_healthy
+    environment:
+      NEO4J_URI: bolt://neo4j:7687
+      NEO4J_PASSWORD: ${NEO4J_PASSWORD:?}
+      TZ: ${TZ:-UTC}
+    # --yes agrees to predictions of every type. To allow only some, add --type.
+    command: ["schedule", "--cron", "0 3 * * *", "--yes", "--log-format", "json"]
+    stop_grace_period: 60s
+    volumes:
+      - models:/data
+
+volumes:
+  graph:
+  models:
