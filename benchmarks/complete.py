@@ -13,6 +13,7 @@ parser.add_argument("graphs", type=Path, nargs="+", help="folders with nodes.csv
 parser.add_argument("--seed", type=int, default=0, help="of the hiding")
 parser.add_argument("--share", type=float, default=0.1, help="of the edges to hide")
 parser.add_argument("--pairs", action="store_true", help="hide both directions of a pair together")
+parser.add_argument("--then-add", type=float, help="then add this share of edges, from the hidden, and run again")
 parser.add_argument("--prototype", type=Path, help="also time `python PROTOTYPE write GRAPH`")
 arguments = parser.parse_args()
 
@@ -26,6 +27,16 @@ for folder in arguments.graphs:
         options = ["--min-confidence", 0, "--max-edges", len(hidden), "--output", home / "best.csv"]
         run(*COMMAND, "complete", "--dry-run", *options)
         best = pd.read_csv(home / "best.csv", dtype=str, keep_default_na=False)
+        if arguments.then_add:
+            hidden.to_frame(False, EDGE).sample(
+                frac=arguments.then_add / arguments.share * (1 - arguments.share), random_state=0
+            ).to_csv(home / "more.csv", index=False)
+            run(*COMMAND, "load", folder / "nodes.csv.gz", home / "more.csv")
+            for _ in range(2):
+                again, took = run(*COMMAND, "complete", "--json")
+                print(
+                    "{fit}, writing {written:,}".format(**json.loads(again)), f"in {took:.1f} s: {seconds / took:.1f}x"
+                )
     pairwise = {row["type"] for row in json.loads(output)["types"] if row["once_per_pair"]}
     truth = {*hidden, *((target, kind, source) for source, kind, target in hidden if kind in pairwise)}
     written = pd.DataFrame(rows, columns=[*EDGE, "confidence"])

@@ -1,4 +1,4 @@
-"""Tell CoDEx's test triples from its verified false ones, by a confidence threshold chosen on valid."""
+"""Tell CoDEx's test triples from its verified false ones, by a threshold for each type, chosen on valid."""
 
 import argparse
 from pathlib import Path
@@ -13,6 +13,13 @@ from kg_neo4j.graph.files import read_triples
 from kg_neo4j.graph.splits import read_split
 from kg_neo4j.settings import Training
 
+
+def best_bar(scores, truth):
+    ordered = np.unique(scores)
+    between = [-np.inf, *(ordered[1:] + ordered[:-1]) / 2, np.inf]
+    return max(between, key=lambda bar: np.mean((scores >= bar) == truth))
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folders", type=Path, nargs="+", help="each with valid_negatives and test_negatives too")
 for folder in parser.parse_args().folders:
@@ -22,9 +29,15 @@ for folder in parser.parse_args().folders:
         false = read_triples(folder / f"{name}_negatives.tsv.gz").triples(pd.Index(split.names), split.whole.types)
         confidence, scores = live.score(np.vstack([true, false]))
         # The ranker's score orders the many whose confidence rounds to 0.
-        scored[name] = confidence + 1e-5 * scores.clip(-40, 40), np.arange(len(confidence)) < len(true)
-    (valid, valid_truth), (test, truth) = scored.values()
-    bar = max(np.unique(valid), key=lambda bar: np.mean((valid >= bar) == valid_truth))
+        triples, truth = np.vstack([true, false]), np.arange(len(confidence)) < len(true)
+        scored[name] = confidence + 1e-5 * scores.clip(-40, 40), truth, triples[:, 1]
+    (valid, valid_truth, valid_types), (test, truth, types) = scored.values()
+    bars = [
+        best_bar(valid[rows], valid_truth[rows]) if (rows := valid_types == kind).any() else None
+        for kind in range(types.max() + 1)
+    ]
+    overall = best_bar(valid, valid_truth)
+    bar = np.array([overall if each is None else each for each in bars])[types]
     print(
         f"{folder.name}: accuracy {np.mean((test >= bar) == truth):.3f}, AUC {roc_auc_score(truth, test):.3f}. "
         f"At 0.5 or more: {np.mean(test[truth] >= 0.5):.1%} of the true, "

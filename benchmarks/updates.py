@@ -1,57 +1,49 @@
-"""Add 1% of the edges again and again, and compare each update's time and accuracy with a full run's."""
+"""Add 1% of the edges ten times, with a tenth missing throughout, and compare the last step with a full fit."""
 
 import argparse
-import json
-import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from common import COMMAND, EDGE, loaded, run
+from common import outcomes
+
+from kg_neo4j.completion.carry import Change
+from kg_neo4j.completion.pipeline import Completion
+from kg_neo4j.completion.update import needs_refit, update
+from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.files import read_graph
+from kg_neo4j.graph.folds import hide
+from kg_neo4j.progress import silent
+from kg_neo4j.settings import Training
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("graph", type=Path)
-parser.add_argument("--steps", type=int, default=10)
-parser.add_argument("--compare", type=int, nargs="*", default=[1, 10], help="the steps at which to run in full too")
+parser.add_argument("--how", choices=["nodes", "edges"], default="nodes", help="what arrives: new nodes, or any edges")
 arguments = parser.parse_args()
 
-with loaded(arguments.graph, share=0.1 + 0.009 * arguments.steps) as (driver, absent, home):
-    absent = absent.to_frame(False, EDGE).sample(frac=1, random_state=0)
-    size = round(len(absent) * 0.009 / (0.1 + 0.009 * arguments.steps))
+whole = read_graph(arguments.graph / "nodes.csv.gz", arguments.graph / "edges.csv.gz").graph()[0]
+random = np.random.default_rng(0)
+if arguments.how == "nodes":  # An edge arrives with its later node. Hubs are there from the start.
+    arrival = (random.random(whole.n_nodes) * (Adjacency.of(whole).degrees < 200))[whole.triples[:, ::2]].max(1)
+else:  # Until it arrives, such an edge is one more that is missing.
+    arrival = random.random(len(whole.triples))
+stored = hide(whole, 0.1, 10)[0].has(whole.triples)
 
-    def measure(name, *options):
-        """The edges that are still absent count as the missing ones."""
-        output, seconds = run(*COMMAND, "complete", "--yes", "--json", *options)
-        result = json.loads(output)
-        saved = options[options.index("--model-dir") :] if options else ()
-        best = best_predictions(saved)
-        pairwise = [row["type"] for row in result["types"] if row["once_per_pair"]]
-        mirrored = absent[absent["type"].isin(pairwise)][EDGE[::-1]]
-        true = pd.MultiIndex.from_frame(best[EDGE]).isin(list(map(tuple, np.vstack([absent, mirrored]))))
-        sure = best["confidence"] >= 0.5
-        print(
-            f"| {name} | {result['fit']} | {seconds:.1f} | {result['written']:,} | {true.mean():.3f} "
-            f"| {best['confidence'][sure].mean():.3f} | {true[sure].mean():.3f} | {result['seconds']}",
-            flush=True,
-        )
 
-    def best_predictions(options):
-        run(*COMMAND, "predict", "--top", len(absent), "--output", home / "best.csv", "--json", *options)
-        return pd.read_csv(home / "best.csv", dtype=str, keep_default_na=False).astype({"confidence": float})
+def show(name, fitted, missing):
+    frame = outcomes(fitted, missing)
+    sure = frame[frame["confidence"] >= 0.5]
+    figures = frame["true"].head(len(missing)).mean(), sure["confidence"].mean(), sure["true"].mean()
+    print(f"| {name} | {len(sure):,} | {' | '.join(f'{each:.3f}' for each in figures)} |", flush=True)
 
-    print("| Step | Fit | Seconds | Written | Found among as many best | Said | True |")
-    measure(0)
-    for step in range(1, arguments.steps + 1):
-        added, absent = absent[:size], absent[size:]
-        added.to_csv(home / "added.csv", index=False)
-        run(*COMMAND, "load", arguments.graph / "nodes.csv.gz", home / "added.csv")
-        if step in arguments.compare:
-            measure(step)
-            measure(f"{step}, in full", "--dry-run", "--model-dir", home / "full")
-            shutil.rmtree(home / "full")
-        else:
-            output, seconds = run(*COMMAND, "complete", "--json")
-            print(
-                f"| {step} | {json.loads(output)['fit']} | {seconds:.1f} | {json.loads(output)['written']:,} |",
-                flush=True,
-            )
+
+print("| Step | At 0.5 or more | Found among as many best | Said | True |")
+fitted = None
+for step in range(11):
+    there = arrival <= np.quantile(arrival, 0.9 + 0.01 * step)
+    graph = whole.with_triples(whole.triples[there & stored])
+    missing = whole.triples[there & ~stored if arguments.how == "nodes" else ~(there & stored)]
+    if fitted is None or needs_refit(fitted, change := Change(fitted.graph, graph)):
+        show(f"{step}, full", fitted := Completion(graph, Training()).predict(), missing)
+    else:
+        show(f"{step}, updated", fitted := update(fitted, change, silent), missing)
+show("10, in full", Completion(graph, Training()).predict(), missing)

@@ -232,7 +232,10 @@ def test_a_schedule_stops_cleanly_on_sigterm(loaded, run, connected, cypher):
         assert next(line for line in lines if "written" in line)["written"]
         assert any("Reading" in line["message"] for line in lines)
         process.send_signal(signal.SIGTERM)
-        assert list(lines)[-1]["message"] == "Stopped."
+        try:
+            assert json.loads(process.communicate(timeout=60)[1].splitlines()[-1])["message"] == "Stopped."
+        finally:
+            process.kill()
     assert process.returncode == 0
     assert not cypher("MATCH (n) WHERE n:KgNeo4jLease OR n.status IN ['running', 'writing'] RETURN n")
     assert isinstance(kg_neo4j.runs(loaded).last_success, pd.Timestamp)

@@ -10,7 +10,7 @@ import click
 import kg_neo4j
 from kg_neo4j.cli import complete, options
 from kg_neo4j.cli.screen import print_json, print_table, progress_bars, records
-from kg_neo4j.cli.unattended import log, log_style, set_up_logs
+from kg_neo4j.cli.unattended import log, log_style, set_up_logs, terminated
 from kg_neo4j.errors import KgError
 from kg_neo4j.settings import duration
 
@@ -25,7 +25,9 @@ def schedule(cron: str | None, every: str | None, timezone: str | None, as_json:
     set_up_logs("json" if as_json else log_style() or "plain")
     complete.check_ahead(**settings)
     with suppress(KeyboardInterrupt):
-        kg_neo4j.schedule(lambda: complete.run(**settings, asking=False), cron=cron, every=every, timezone=timezone)
+        kg_neo4j.schedule(
+            lambda: complete.run(**settings, asking=False), cron=cron, every=every, timezone=timezone, stop=terminated
+        )
     log.info("Stopped.")
 
 

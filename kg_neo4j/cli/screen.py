@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kg_neo4j
-from kg_neo4j.cli.unattended import log, log_style
+from kg_neo4j.cli.unattended import Terminated, log, log_style, terminated
 from kg_neo4j.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,6 +108,8 @@ class Bars:
         self._tasks: dict[str, Any] = {}
 
     def __call__(self, stage: str, done: float) -> None:
+        if terminated.is_set():
+            raise Terminated
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage, total=1)
             if sys.stderr.isatty() and not log_style():

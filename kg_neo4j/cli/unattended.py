@@ -16,6 +16,8 @@ from kg_neo4j.progress import Budget
 
 FAILED, BAD_INPUT, BUSY, INTERRUPTED, TERMINATED = 1, 2, 75, 130, 143
 log = logging.getLogger("kg_neo4j")
+terminated = threading.Event()
+"""Set by SIGTERM. Its exception can get lost, in a finaliser or in a library's own error, so this is checked too."""
 
 
 class Terminated(KeyboardInterrupt):
@@ -30,8 +32,9 @@ def exit_code(error: BaseException) -> int:
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
     def stop(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not cut the tidying short.
-        raise Terminated
+        if not terminated.is_set():  # A second one must not cut the tidying short.
+            terminated.set()
+            raise Terminated
 
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -41,6 +44,7 @@ def stopping_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+        terminated.clear()
 
 
 class _Lines(logging.Formatter):

@@ -52,5 +52,9 @@ class Fitted(Embedded):
     `assumed_missing` (share of the true edges) and `once_per_pair`."""
     reliability: np.ndarray
     """A row for each band of confidence on the folds: candidates, mean said, share true, and its standard error."""
+    apart: bool = False
+    """Whether an edge is scored only by the network that left it out."""
+    came_true: float = 0
+    """The share of its likely predictions that have become edges since it was trained."""
     pinned: bool = False
     """Fitted by `train`, so that later steps use it without repeating its settings."""

@@ -8,6 +8,7 @@ import numpy as np
 from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
 from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import Fitted
+from kg_neo4j.completion.ranker import parts_of
 from kg_neo4j.completion.reasons import Evidence, Reasoner
 from kg_neo4j.completion.retrieval import Candidates, Stage, answer, summarise
 from kg_neo4j.evidence.paths import mine
@@ -41,7 +42,8 @@ class Live:
         triples = graph.unpack(distinct(graph.pack(*triples.T)))
         triples = triples[schema.admits(triples, graph, self.stage.adjacency)]
         features = self.features(triples, known)
-        scores = self.fitted.ranker.score(features, triples[:, 1].copy())
+        parts = parts_of(graph, triples, self.fitted.training.seed) if self.fitted.apart else None
+        scores = self.fitted.ranker.score(features, triples[:, 1].copy(), parts)
         facts = Facts.merge(schema, triples, schema.has_twin(triples, graph), scores)
         return facts, features[facts.rows]
 

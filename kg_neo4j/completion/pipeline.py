@@ -16,14 +16,13 @@ from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.holdout import Holdout, hold_out
 from kg_neo4j.completion.learnable import require_examples, require_shape, require_signal
-from kg_neo4j.completion.ranker import NETWORKS, Examples, fit_ranker
+from kg_neo4j.completion.ranker import Examples, fit_ranker, parts_of
 from kg_neo4j.completion.reasons import Reasoner
 from kg_neo4j.completion.retrieval import Stage, retrieve
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.arrays import best_of_each, find
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.graph.hashing import mix
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn.device import choose_device
 from kg_neo4j.learn.embedding import Embedding
@@ -34,6 +33,7 @@ from kg_neo4j.progress import Budget, Progress, part, silent
 from kg_neo4j.settings import Training
 
 LEARNING, PREDICTING = "Learning from held-out edges", "Predicting"
+MANY_FOLDS = 5
 CATCH_UP = 0.2
 """The share of its training that the last embedding gets again, on the whole graph."""
 
@@ -56,6 +56,7 @@ class Completion:
         holdout = hold_out(self._schema, training.seed)
         trainer, folds, rows = self._run_folds(holdout, budget.share(0.75))
         holdout = replace(holdout, folds=holdout.folds[: len(folds)])
+        self._apart = len(folds) >= MANY_FOLDS
         examples = self._examples(holdout, np.concatenate([triples for triples, _ in folds]), rows)
         self._ranker = fit_ranker(examples, graph.n_types, training.seed, budget.share(0.5), progress)
         scores = self._ranker.score(examples.features, examples.types, examples.parts)
@@ -95,7 +96,7 @@ class Completion:
     def _examples(self, holdout: Holdout, triples: np.ndarray, rows: np.ndarray) -> Examples:
         types, held = triples[:, 1].copy(), self._graph.has(triples)
         require_examples(self._graph, held)
-        parts = (mix(self._training.seed, self._schema.facts(triples)) % NETWORKS).astype(np.int8)
+        parts = parts_of(self._graph, triples, self._training.seed)
         return Examples(rows, types, held, np.log(holdout.share)[types], parts)
 
     def _calibrate(self, holdout: Holdout, folds: list[Facts]) -> None:
@@ -126,8 +127,9 @@ class Completion:
         stage = self._stage(graph, self._embedding)
         candidates, describer = retrieve(stage, part(progress, PREDICTING, 0, 0.4)), Describer(stage)
         triples, rows = candidates.triples, describer(candidates, part(progress, PREDICTING, 0.4, 0.85))
+        parts = parts_of(graph, triples, self._training.seed) if self._apart else None
         facts = Facts.merge(
-            schema, triples, schema.has_twin(triples, graph), self._ranker.score(rows, triples[:, 1].copy())
+            schema, triples, schema.has_twin(triples, graph), self._ranker.score(rows, triples[:, 1].copy(), parts)
         )
 
         keys, before = self._promising
@@ -150,4 +152,5 @@ class Completion:
             Predictions(facts.triples[order], confidence[order], reasons),
             self._quality,
             self._reliability,
+            self._apart,
         )

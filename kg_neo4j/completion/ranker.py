@@ -1,7 +1,8 @@
 """A few small networks that turn a candidate's features into the log odds of its being a held-out edge.
 
 Each leaves one part of the candidates out of its training, so every one gets a score from a network that never
-saw its label. New candidates get the networks' mean.
+saw its label. On the whole graph a candidate gets the networks' mean, unless there were many folds: a missing edge is
+then labelled false so often that the networks which see it learn it by heart.
 """
 
 import math
@@ -13,6 +14,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad, silu
 
 from kg_neo4j.completion.adam import Adam
+from kg_neo4j.graph.graph import Graph
+from kg_neo4j.graph.hashing import mix
 from kg_neo4j.progress import Budget, Progress
 
 STAGE = "Fitting the ranker"
@@ -84,6 +87,11 @@ class Ranker:
                 logits = self.logits(self.inputs(features[block]), torch.from_numpy(types[block]), chosen)
                 scores[block] = logits.mean(0).numpy()
         return scores
+
+
+def parts_of(graph: Graph, triples: np.ndarray, seed: int) -> np.ndarray:
+    """Which network leaves each edge out. It goes by the two nodes' identities, so it holds as the graph changes."""
+    return (mix(seed, *np.sort(graph.identity[triples[:, ::2]], 1).T) % NETWORKS).astype(np.int8)
 
 
 def _sizes(n_features: int) -> list[int]:

@@ -38,7 +38,13 @@ def save(model: Embedded, folder: Path) -> None:
         for name in ("ranker", "calibration", "predictions"):
             arrays |= {f"{name}.{key}": value for key, value in vars(getattr(model, name)).items()}
         arrays["reliability"] = model.reliability
-        manifest |= {"pinned": model.pinned, "features": model.features, "quality": model.quality.to_dict("list")}
+        manifest |= {
+            "pinned": model.pinned,
+            "apart": model.apart,
+            "came_true": model.came_true,
+            "features": model.features,
+            "quality": model.quality.to_dict("list"),
+        }
     archive.write(folder, manifest, arrays)
 
 
@@ -80,5 +86,7 @@ def _fitted(manifest: dict[str, Any], arrays: dict[str, torch.Tensor]) -> Fitted
         predictions=Predictions(**group("predictions", Predictions)),
         quality=pd.DataFrame(manifest["quality"], pd.Index(manifest["types"], name="type")),
         reliability=arrays.get("reliability", torch.empty(0, 4)).numpy(),
+        apart=manifest.get("apart", False),
+        came_true=manifest.get("came_true", 0),
         pinned=manifest["pinned"],
     )

@@ -4,6 +4,7 @@ The ranker and its calibration are kept. Fitting them again would need held-out 
 trained on all but the new ones. Those new ones do test it, and a model that fails them is fitted afresh.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,23 +13,29 @@ from kg_neo4j.completion.carry import Change, carry_over
 from kg_neo4j.completion.facts import DIGITS, one_answer_each
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.live import Live
-from kg_neo4j.completion.retrieval import WIDTHS, answer
-from kg_neo4j.graph.arrays import find
+from kg_neo4j.completion.reasons import WIDTH
+from kg_neo4j.completion.retrieval import WIDTHS, Stage, answer
+from kg_neo4j.graph.adjacency import both_ways
+from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.progress import Progress, part
 
 STAGE = "Updating the saved model"
 MOST_CHANGE = 0.15
 """Edges added and removed since the last full fit, for each edge."""
 MOST_CHANGE_OF_A_TYPE = 0.5
+MOST_COME_TRUE = 0.125
+"""Of the likely predictions. Past that, the share of edges that are missing is no longer the one calibrated for."""
 FEW = 20
+BUSY = 20
+"""A node that has this many edges for each that changed is not asked again, except where the change is."""
 ENOUGH_TO_JUDGE = 100
-RESCORED_FROM = 0.05
+RESCORED_FROM = 0.15
 STEADY = 0.03
 """A confidence that moves by less stays as it was, so that the edge is not written again."""
 
 
 def needs_refit(fitted: Fitted, change: Change) -> bool:
-    if fitted.changed + change.share > MOST_CHANGE:
+    if fitted.changed + change.share > MOST_CHANGE or fitted.came_true + _came_true(fitted, change) > MOST_COME_TRUE:
         return True
     if change.before.counts[change.reverse.types < 0].sum() > FEW:
         return True
@@ -42,19 +49,36 @@ def needs_refit(fitted: Fitted, change: Change) -> bool:
     return bool(len(new) >= ENOUGH_TO_JUDGE and foreseen.sum() < expected / 2)
 
 
+def _came_true(fitted: Fitted, change: Change) -> float:
+    likely = change.forward(fitted.predictions.triples[fitted.predictions.confidence >= EXPLAINED_FROM])
+    return float(change.after.has(likely[likely.min(1) >= 0]).sum()) / max(len(likely), ENOUGH_TO_JUDGE)
+
+
+def _questions(stage: Stage, edges: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The slots of the changed `edges`, their mirrors and twins, and every slot of a node that they change much."""
+    nodes, relations, _ = both_ways(edges[edges[:, 1] >= 0]).T
+    nodes, relations = nodes[nodes >= 0], relations[nodes >= 0]
+    changes = np.bincount(edges[:, ::2][edges[:, ::2] >= 0], minlength=stage.graph.n_nodes)
+    twins = stage.schema.twin[relations >> 1] ^ (relations & 1)
+    slots = distinct(stage.adjacency.slots(nodes, np.stack([relations, relations ^ 1, twins])).ravel())
+    for relation in range(stage.adjacency.n_relations):
+        asked, pool = stage.ends(relation)
+        much = changes[asked] * BUSY >= stage.degrees[asked]
+        yield relation, asked[much | (find(slots, stage.adjacency.slots(asked, relation)) >= 0)], pool
+
+
 def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     """Ask again at the nodes that gained or lost an edge, and score those answers and the likelier old ones."""
     progress(STAGE, 0)
     live = Live(carry_over(fitted, change))
     stage, graph, schema = live.stage, change.after, live.stage.schema
     gone = change.forward(change.before.triples[change.reverse.added])
-    touched = np.isin(np.arange(graph.n_nodes), np.concatenate([graph.triples[change.added], gone])[:, ::2])
-    ends = map(stage.ends, range(stage.adjacency.n_relations))
-    questions = ((relation, nodes[touched[nodes]], pool) for relation, (nodes, pool) in enumerate(ends))
+    questions = _questions(stage, np.concatenate([graph.triples[change.added], gone]))
     found = answer(stage, questions, WIDTHS, part(progress, STAGE, 0.2, 0.5), growing=False)
 
     old, was = change.forward(fitted.predictions.triples), fitted.predictions.confidence
-    old, was = old[old.min(1) >= 0], was[old.min(1) >= 0]
+    rows = np.flatnonzero(old.min(1) >= 0)
+    old, was = old[rows], was[rows]
     facts, features = live.facts(np.concatenate([found.triples, old[was >= RESCORED_FROM]]), found)
     confidence = live.fitted.calibration.confidence(facts.scored.scores, facts.scored.groups)
     places = find(facts.keys, schema.facts(old))
@@ -66,7 +90,21 @@ def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
 
     order = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence)]
     sure = order[: np.count_nonzero(confidence >= EXPLAINED_FROM)]
-    reasons = live.reasons(triples[sure], features[sure] if (triples[sure] == facts.triples[sure]).all() else None)
+    # A prediction that stays as it was keeps its reason, unless the types have new numbers.
+    reasons, earlier = np.empty((len(sure), WIDTH), np.int32), np.full(len(triples), -1)
+    if graph.types == change.before.types:
+        earlier[places[steady]] = rows[steady]
+    lacking = (earlier[sure] < 0) | (earlier[sure] >= len(fitted.predictions.reasons))
+    reasons[~lacking] = fitted.predictions.reasons[earlier[sure[~lacking]]]
+    anew = sure[lacking]
+    reasons[lacking] = live.reasons(
+        triples[anew], features[anew] if (triples[anew] == facts.triples[anew]).all() else None
+    )
     progress(STAGE, 1)
     predictions = Predictions(triples[order], confidence[order], reasons)
-    return replace(live.fitted, predictions=predictions, changed=fitted.changed + change.share)
+    return replace(
+        live.fitted,
+        predictions=predictions,
+        changed=fitted.changed + change.share,
+        came_true=fitted.came_true + _came_true(fitted, change),
+    )
