@@ -9,7 +9,7 @@ import neo4j
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.errors import BusyError, InputError
+from kg_neo4j.errors import BusyError, InputError, require_extra
 from kg_neo4j.graph.files import read_candidates, read_graph, read_triples
 from kg_neo4j.graph.splits import Split, make_split, read_split, split_by_time
 from kg_neo4j.job import complete as job
@@ -302,8 +302,7 @@ def report(
     progress: Progress = silent,
 ) -> str | None:
     """Write an HTML page on the last good run, and return its id. Without one, on what a run would write."""
-    from kg_neo4j.pages.report import write_report
-
+    require_extra("plots")
     check_output(Path(output))
     source = Database(driver, database)
     history = read_history(source)
@@ -311,6 +310,8 @@ def report(
     settings = Options(
         **({} if run is None else run["settings"]) | {"model_dir": model_dir, "retrain": False, "device": "auto"}
     )
+    from kg_neo4j.pages.report import write_report
+
     write_report(Pulled(source, settings, progress), history, run, Path(output))
     return None if run is None else run["run"]
 

@@ -1,8 +1,10 @@
 """The errors that users see. Each message names the cause and the fix, in a line or two."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
+
+EXTRAS = {"plots": ["jinja2", "sklearn"], "schedule": ["cronsim", "prometheus_client", "tzlocal"]}
 
 
 class KgError(Exception):
@@ -45,13 +47,10 @@ class DamagedModelError(ModelError):
     """A saved model is cut off or altered."""
 
 
-@contextmanager
-def from_extra(name: str) -> Iterator[None]:
-    """Around imports that only an optional extra brings."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(f"This needs {error.name}, from the extra {name!r}: pip install 'kg-neo4j[{name}]'.") from None
+def require_extra(name: str) -> None:
+    for module in EXTRAS[name]:
+        if not find_spec(module):
+            raise InputError(f"This needs the extra {name!r}. Install it: pip install 'kg-neo4j[{name}]'.")
 
 
 def require_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:

@@ -73,6 +73,8 @@ def test_options_come_from_the_config_file(run, loaded, connection, tmp_path):
     )
     assert json.loads(run("complete").stdout)["predictions"] == 3
     assert json.loads(run("complete", "--max-edges", 2).stdout)["predictions"] == 2
+    config.write_text('env-file = "aura.txt"\nyes = true')
+    assert [run(command).exit_code for command in ("complete", "accept")] == [0, 2]
     config.write_text("min-confidense = 0.7")
     assert "Did you mean 'min-confidence'" in run("complete").stderr
 
@@ -112,6 +114,12 @@ def test_ctrl_c(loaded, connected, cypher):
         assert process.stderr.read().strip().startswith("Interrupted")
     assert process.returncode == 130
     assert cypher("MATCH (n:KgNeo4jRun) RETURN n") == []
+
+
+def test_a_missing_extra_is_named(run, connected, monkeypatch):
+    monkeypatch.setattr("kg_neo4j.errors.find_spec", lambda name: None)
+    assert "kg-neo4j[plots]" in run("report").stderr
+    assert "kg-neo4j[schedule]" in run("schedule", "--every", "1h", "--dry-run").stderr
 
 
 def test_csv_cells_are_never_formulas(tmp_path):

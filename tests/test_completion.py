@@ -11,6 +11,7 @@ import kg_neo4j
 from kg_neo4j.completion import archive, saved
 from kg_neo4j.completion.calibration import Scored, calibrate
 from kg_neo4j.completion.holdout import Holdout
+from kg_neo4j.completion.live import Live
 from kg_neo4j.completion.pipeline import Completion
 from kg_neo4j.errors import LearningError, ModelError
 from kg_neo4j.settings import Training
@@ -134,6 +135,10 @@ def test_a_model_in_format_1_still_opens():
     stored, scrambled = (fitted.embedding.score(heads, 2 * types, ends) for ends in (tails, tails[::-1].copy()))
     assert np.mean(stored > scrambled) > 0.8
     assert list(fitted.quality.index) == list(graph.types)
+    # Its ranker, which takes fewer features, still gives the scores behind its predictions.
+    best, live = fitted.predictions[:20], Live(replace(fitted, predictions=fitted.predictions[:0]))
+    assert live.score(best.triples)[0] == pytest.approx(best.confidence, abs=0.05)
+    assert live.reasons(best.triples)[:, 0].any()
 
 
 def edit_manifest(folder, **changes):

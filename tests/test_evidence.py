@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from strategies import NODES, graphs
 
-from kg_neo4j.evidence import paths, peers
+from kg_neo4j.evidence import constants, paths, peers
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 
 
@@ -71,3 +71,18 @@ def test_peers_vote_by_their_cosine(graph):
     features = np.zeros((has.size, len(peers.PEER_FEATURES)), np.float32)
     peers.describe(adjacency, *peers.slot_weights(adjacency), graph.kind.astype(np.int64), *every_question(), features)
     assert features[:, 0] == pytest.approx(np.einsum("hp,prt->hrt", cosine, has).ravel(), abs=1e-4)
+
+
+@given(graphs)
+def test_a_rule_that_names_a_node_has_the_share_of_its_cases_that_hold(graph):
+    adjacency, has = Adjacency.of(graph), np.zeros((NODES, 4, NODES))
+    has[tuple(both_ways(graph.triples).T)] = 1
+    slots = has.reshape(-1, NODES)
+    precision = slots @ slots.T / (slots.sum(1) - 1 + constants.DOUBT)
+    expected = (precision[:, :, None] * slots).max(1).ravel()
+
+    features, records = np.zeros((has.size, len(constants.CONSTANT_FEATURES)), np.float32), np.zeros((has.size, 3), int)
+    constants.describe(adjacency, constants.habits(adjacency).diagonal().copy(), *every_question(), features)
+    constants.strongest(adjacency, *every_question(), records)
+    assert features[:, 0] == pytest.approx(expected, abs=1e-5)
+    assert records[:, 1] / (records[:, 2] + constants.DOUBT) == pytest.approx(expected)

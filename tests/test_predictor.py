@@ -19,7 +19,7 @@ def predictor(loaded):
     return kg_neo4j.predictor(loaded)
 
 
-def test_one_node_gets_what_the_whole_graph_pass_gives_it(loaded, predictor):
+def test_one_node_gets_what_the_whole_graph_pass_gives_it(loaded, predictor, world):
     whole = kg_neo4j.predict(loaded, top=500, types=["HAS_SKILL", "LIVES_IN"])
     for edge in whole.groupby("type").head(3).itertuples():
         expected = (edge.source, edge.type, edge.target, edge.confidence)
@@ -32,6 +32,9 @@ def test_one_node_gets_what_the_whole_graph_pass_gives_it(loaded, predictor):
             assert found["confidence"].is_monotonic_decreasing
             assert expected in found[[*EDGE, "confidence"]].itertuples(index=False, name=None)
     assert len(predictor.targets("person0.0", "PAID", top=50)) == 50
+    assert predictor.targets(world.edges[0][0], world.edges[0][1]).empty  # It has its one city.
+    assert predictor.between("city0", "city1").empty
+    assert predictor.explain("city0", "PAID", "city1").note.startswith("never predicted")
 
 
 def test_names_that_fit_no_node_or_several(predictor, cypher):

@@ -8,6 +8,14 @@ import click
 from kg_neo4j.errors import InputError, require_known
 
 USUAL_FILE = Path("kg-neo4j.toml")
+OTHER_MEANING = {
+    ("report", "output"),
+    ("query", "min-confidence"),
+    ("query", "source-query"),
+    ("accept", "yes"),
+    ("reject", "yes"),
+}
+"""A key at the top was not written with these in mind, so only the command's own table sets them."""
 
 
 def read_defaults(file: Path | None, root: click.Group) -> dict[str, Any]:
@@ -29,7 +37,7 @@ def _defaults(command: click.Command, table: dict[str, Any], inherited: dict[str
     children = getattr(command, "commands", {})
     require_known("command", tables, children)
     require_known("option", own, _options(command))
-    values = inherited | own
+    values = {key: value for key, value in inherited.items() if (command.name, key) not in OTHER_MEANING} | own
     if children:
         return {name: _defaults(child, tables.get(name, {}), values) for name, child in children.items()}
     defaults = {}

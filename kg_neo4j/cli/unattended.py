@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import kg_neo4j
-from kg_neo4j.errors import BusyError, InputError, KgError
+from kg_neo4j.errors import BusyError, InputError, KgError, require_extra
 from kg_neo4j.progress import Budget
 
 FAILED, BAD_INPUT, BUSY, INTERRUPTED, TERMINATED = 1, 2, 75, 130, 143
@@ -79,6 +79,7 @@ def measured(metrics_file: Path | None, env_file: Path | None) -> Iterator[None]
     if metrics_file is None:
         yield
         return
+    require_extra("schedule")
     from kg_neo4j.job.export import check_output
     from kg_neo4j.job.metrics import write_metrics
 

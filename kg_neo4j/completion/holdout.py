@@ -25,7 +25,7 @@ class Holdout:
 
 def hold_out(schema: Schema, seed: int) -> Holdout:
     graph = schema.graph
-    share = np.clip(ENOUGH_OF_A_TYPE / graph.counts, *SHARE_RANGE)
+    share = np.clip(ENOUGH_OF_A_TYPE / np.maximum(graph.counts, 1), *SHARE_RANGE)
     paired = together(schema.twinned)
     fold = (positions(graph, seed, paired) / share[graph.triples[:, 1]]).astype(int)
     count = int(np.clip(round(ENOUGH_IN_ALL / (share @ graph.counts)), 1, MOST_FOLDS))

@@ -43,7 +43,9 @@ def needs_refit(fitted: Fitted, change: Change) -> bool:
     if (abs(change.after.counts - before) > np.maximum(MOST_CHANGE_OF_A_TYPE * before, FEW)).any():
         return True
     new = change.backward(change.after.triples[change.added])
-    new, graph = new[new.min(1) >= 0], fitted.graph
+    graph = fitted.graph
+    linked = np.bincount(graph.triples[:, ::2].ravel(), minlength=graph.n_nodes) > 0
+    new = new[(new.min(1) >= 0) & linked[new[:, ::2]].all(1)]
     foreseen = np.isin([graph.pack(*new.T), graph.pack(*new.T[::-1])], graph.pack(*fitted.predictions.triples.T)).any(0)
     expected = fitted.quality["held_out_found"].to_numpy()[new[:, 1]].sum()
     return bool(len(new) >= ENOUGH_TO_JUDGE and foreseen.sum() < expected / 2)

@@ -4,13 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
+from prometheus_client.parser import text_string_to_metric_families
 
-from kg_neo4j.errors import InputError, from_extra
+from kg_neo4j.errors import InputError
 from kg_neo4j.job.history import History
-
-with from_extra("schedule"):
-    from prometheus_client import CollectorRegistry, Gauge, write_to_textfile
-    from prometheus_client.parser import text_string_to_metric_families
 
 
 def write_metrics(path: Path, outcome: str, seconds: float, history: History | None) -> None:

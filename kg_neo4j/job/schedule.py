@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
-from kg_neo4j.errors import InputError, KgError, from_extra, require_known
+from kg_neo4j.errors import InputError, KgError, require_extra, require_known
 from kg_neo4j.settings import duration
-
-with from_extra("schedule"):
-    from cronsim import CronSim, CronSimError
-    from tzlocal import get_localzone
 
 LONGEST_SLEEP = 30
 log = logging.getLogger("kg_neo4j")
@@ -19,6 +15,8 @@ log = logging.getLogger("kg_neo4j")
 
 def next_time(cron: str | None, every: timedelta | None, zone: tzinfo, start: datetime, now: datetime) -> datetime:
     """The first time after `now`. An interval counts from `start`, so that it does not creep."""
+    from cronsim import CronSim, CronSimError
+
     if every:
         return (start + ((now - start) // every + 1) * every).astimezone(zone)
     try:
@@ -41,6 +39,9 @@ def schedule(
 
     A failure is logged, and the schedule goes on. Times that pass during a run are left out.
     """
+    require_extra("schedule")
+    from tzlocal import get_localzone
+
     if (cron is None) == (every is None):
         raise InputError("Give one of --cron and --every, as in --cron '0 3 * * *' or --every 1h.")
     if timezone:

@@ -47,8 +47,8 @@ def of_queries(
     for shape in shapes:  # How often each node is the answer has no formula, so it is counted.
         counts = np.bincount(sampler.draw(shape, drawn)[1][0], minlength=graph.n_nodes)
         log_rates[shape] = np.log(counts * size / drawn + negatives / graph.n_nodes, dtype=np.float32)
-    for shape in cycle([*shapes, None]):
-        if shape is None:
+    for shape in cycle([*shapes, ""]):
+        if not shape:
             yield next(edges)
         else:
             query, answers = sampler.draw(shape, size)

@@ -5,11 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kg_neo4j.errors import InputError, from_extra
-
-with from_extra("plots"):
-    import jinja2
-    from sklearn.manifold import TSNE
+from kg_neo4j.errors import InputError
 
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b61c4", "#8c6d31"]
 """Okabe and Ito's, which people with colour blindness tell apart, and two more."""
@@ -17,6 +13,8 @@ MAP_SIZE = (900, 560)
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -37,6 +35,8 @@ def _number(value: Any, style: str) -> str:
 
 def lay_out(vectors: np.ndarray) -> list[list[int]]:
     """A place on the map for each vector, by t-SNE."""
+    from sklearn.manifold import TSNE
+
     if len(vectors) < 5 or not vectors.std(0).any():
         places = np.random.default_rng(0).random((len(vectors), 2))
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kg_neo4j.errors import InputError
+from kg_neo4j.errors import InputError, require_extra
 from kg_neo4j.job.asker import INFERRED, Asker
 from kg_neo4j.job.export import check_output
 from kg_neo4j.job.naming import node_names
@@ -30,6 +30,7 @@ def plot_query(
     top: int | None = None,
 ) -> None:
     """At each step, the engine's best nodes count as found: as many as are stored, and `top` more."""
+    require_extra("plots")
     check_output(Path(path))
     asker.ask(query, parameters, top=1)
     whole = Either.of([branch.question for branch in asker.check(query, parameters)])

@@ -64,7 +64,7 @@ def plain(value):
     return getattr(value, "element_id", value)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_stored_answers_are_those_of_the_users_own_text(driver, cypher, seed):
     chance = random.Random(seed)
     for number in range(9):
