@@ -118,7 +118,7 @@ def test_evidence_exists_and_removing_it_lowers_the_confidence(loaded, predictor
 
 def test_explain_a_stored_edge_and_an_unlikely_one(run, loaded, connected, world):
     stored = next(edge for edge in world.edges if edge[1] == "MEMBER_OF")
-    assert all(text in run("explain", *stored).stdout for text in ("(stored)", " of ", "Without the edges shown"))
+    assert all(text in run("explain", *stored).stdout for text in ("(stored)", " of ", "Without this evidence"))
     assert json.loads(run("explain", "person0.0", "FRIEND", "person9.3", "--json").stdout)["confidence"] < 0.05
 
 

@@ -96,6 +96,6 @@ def explain(env_file: Path | None, as_json: bool, **settings: Any) -> None:
         more = f", and {row.paths - 1:,} more like it" if row.paths > 1 else ""
         click.echo(f"\n  {plain(row.rule)}\n    {plain(row.example)}{more}")
     if len(found.evidence):
-        click.echo(f"\nWithout the edges shown, the confidence would be {found.confidence_without:.2f}.")
+        click.echo(f"\nWithout this evidence, the confidence would be {found.confidence_without:.2f}.")
     else:
         click.echo("No path, rule or similar node raises it.")

@@ -12,8 +12,10 @@ import numpy as np
 from kg_neo4j.completion.features import RELATIVE_FEATURES, Describer
 from kg_neo4j.completion.ranker import Ranker
 from kg_neo4j.evidence import constants, paths, peers
-from kg_neo4j.graph.adjacency import as_triples
+from kg_neo4j.graph.adjacency import Adjacency, as_triples
+from kg_neo4j.graph.arrays import distinct
 from kg_neo4j.kernels import cut, in_parallel
+from kg_neo4j.learn.ranking import known_answers
 
 EMBEDDING, PATH, HEAD_CONSTANT, TAIL_CONSTANT, HEAD_PEERS, TAIL_PEERS = range(6)
 KINDS = ["embedding", "path", "shared neighbour", "shared neighbour", "similar nodes", "similar nodes"]
@@ -21,6 +23,7 @@ WIDTH = 3 + paths.MAX_LENGTH
 """A reason is a row: its kind, the cases in which it held and was tried, and its relations, then -1."""
 PEERS = 10
 SHOWN_RULES = 5
+MOST_STEPS = 500
 BLANKED = {
     PATH: [f"{end}.{name}" for end in ("head", "tail") for name in paths.PATH_FEATURES + RELATIVE_FEATURES],
     HEAD_CONSTANT: [f"tail.{name}" for name in constants.CONSTANT_FEATURES[:10]],
@@ -65,6 +68,23 @@ def example(evidence: Evidence, names: Mapping[int, str], types: Sequence[str]) 
         return ", ".join(names[node] for node in starts)
     steps = (f"{hop(relation, types)}({names[end]})" for relation, end in zip(relations, ends, strict=True))
     return f"({names[starts[0]]}){''.join(steps)}"
+
+
+def all_steps(adjacency: Adjacency, evidence: Evidence) -> np.ndarray:
+    """For a path rule, the steps of every way that it joins the two nodes, its example's first and up to a limit."""
+    if evidence.reason[0] != PATH:
+        return evidence.edges
+    levels, nodes = [], evidence.edges[:1, 0]
+    for relation in evidence.edges[:, 1]:
+        rows, ends = known_answers(adjacency, nodes, relation)
+        levels.append(np.stack([nodes[rows], np.full(len(rows), relation), ends], 1))
+        nodes = distinct(ends)
+    steps, nodes = [evidence.edges], evidence.edges[-1:, 2]
+    for level in reversed(levels):
+        steps.append(level[np.isin(level[:, 2], nodes)])
+        nodes = steps[-1][:, 0]
+    every = np.concatenate(steps)
+    return every[np.sort(np.unique(every, axis=0, return_index=True)[1])[:MOST_STEPS]]
 
 
 def hop(relation: int, types: Sequence[str]) -> str:

@@ -93,9 +93,11 @@ class Predictor:
         copies = np.concatenate([triple, triple[schema.once_per_pair[[kind]], ::-1]])
         live = self._live.without(copies) if graph.has(copies).any() else self._live
         confidence, evidence = live.score(triple)[0][0], live.evidence(triple)[0]
-        steps = np.concatenate([triple[:0], *(each.edges for each in evidence)])
-        names = node_names(self._pulled.database, self._pulled.snapshot, distinct(np.append(steps[:, ::2], [a, b])))
-        name = names["name"].reindex(np.append(steps[:, ::2], [a, b])).fillna("?").to_dict()
+        edges = [as_triples(*reasons.all_steps(live.stage.adjacency, each).T) for each in evidence]
+        steps = np.concatenate([triple[:0], *edges])
+        nodes = distinct(np.append(steps[:, ::2], [a, b]))
+        names = node_names(self._pulled.database, self._pulled.snapshot, nodes).reindex(nodes).fillna("?")
+        name, key = names["name"].to_dict(), names["key"].to_dict()
         rows = [
             {
                 "kind": reasons.KINDS[each.reason[0]],
@@ -104,19 +106,12 @@ class Predictor:
                 "cases": each.reason[2],
                 "paths": each.count,
                 "example": reasons.example(each, name, graph.types),
-                "edges": named(
-                    self._pulled.database,
-                    self._pulled.snapshot,
-                    as_triples(*each.edges.T),
-                    confidence=np.ones(len(each.edges)),
-                )[_EDGE]
-                .to_numpy()
-                .tolist(),
+                "edges": [[key[head], graph.types[number], key[tail]] for head, number, tail in own],
             }
-            for each in evidence
+            for each, own in zip(evidence, edges, strict=True)
         ]
         frame = pd.DataFrame(rows, columns=["kind", "rule", "held", "cases", "paths", "example", "edges"])
-        without = live.without(as_triples(*steps.T)).score(triple)[0][0] if evidence else confidence
+        without = live.without(steps).score(triple)[0][0] if evidence else confidence
         return Explanation(name[a], type, name[b], float(confidence), self._notes(triple)[0], frame, float(without))
 
     def _best(self, name: NodeName, types: Types, top: int, back: int) -> pd.DataFrame:
@@ -179,4 +174,3 @@ class Predictor:
 
 
 _REJECTED, _BARE = "rejected", "a node has no relationships"
-_EDGE = ["source", "type", "target"]

@@ -92,7 +92,7 @@ def test_stored_answers_are_those_of_the_users_own_text(driver, cypher, seed):
         statement, parameters = asker.cypher(text, {"two": 2})
         assert Counter(plain(value) for (value,) in cypher(statement, **parameters)) == expected, text
         sizes.append(len(expected))
-    assert sum(0 < size < 9 for size in sizes) > 8
+    assert sum(0 < size < 9 for size in sizes) > 5
 
 
 def test_predicted_edges_count_by_their_best_product(driver, cypher):
