@@ -18,7 +18,7 @@ from kg_neo4j.store.database import open_driver, quote
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("files", type=Path, nargs="+", help="as for `load`")
-parser.add_argument("--shapes", nargs="+", default=["1p", "3p", "2i", "ip"])
+parser.add_argument("--shapes", nargs="*", default=["1p", "3p", "2i", "ip"])
 parser.add_argument("--engines", nargs="+", default=["traverse", "search", "box"])
 parser.add_argument("--box-seconds", type=float, help="the box model's --time-budget")
 parser.add_argument("--questions", type=int, default=30)
@@ -61,10 +61,10 @@ with scratch_home(), open_driver(kg_neo4j.LocalServer().start()) as driver:
     for label in {kind[0] for kind in graph.kinds}:
         driver.execute_query(f"CREATE CONSTRAINT FOR (n:{quote(label)}) REQUIRE n.id IS UNIQUE")
     budget = ["--time-budget", arguments.box_seconds] if arguments.box_seconds else []
-    output, seconds = run(*COMMAND, "publish", "--json", *budget)
-    print(
-        f"Trained and published in {seconds:.0f} s: {json.loads(output)}\n| Question | Median | Slowest | First time |"
-    )
+    if "box" in arguments.engines:
+        output, seconds = run(*COMMAND, "publish", "--json", *budget)
+        print(f"Trained and published in {seconds:.0f} s: {json.loads(output)}")
+    print("| Question | Median | Slowest | First time |")
     if "search" in arguments.engines:
         predictor, edges = kg_neo4j.predictor(driver), np.random.default_rng(0).permutation(graph.triples)[:200]
         named = [(kg_neo4j.nodes(graph.kinds[graph.kind[h]][0], id=ids[h]), graph.types[r]) for h, r, _ in edges]
@@ -79,7 +79,8 @@ with scratch_home(), open_driver(kg_neo4j.LocalServer().start()) as driver:
                 f"{shape}, {engine}",
                 [lambda a=asker, t=text: a.ask(*t, top=10, inferred_only=a.name == "box") for text in texts],
             )
-        statements = [askers["box"].cypher(*text, inferred_only=True) for text in texts[:10]]
-        report(f"{shape}, box in Cypher", [lambda each=each: driver.execute_query(*each) for each in statements])
+        if "box" in askers:
+            statements = [askers["box"].cypher(*text, inferred_only=True) for text in texts[:10]]
+            report(f"{shape}, box in Cypher", [lambda each=each: driver.execute_query(*each) for each in statements])
         plain = [(text.replace("RETURN x", "RETURN count(DISTINCT x)"), values) for text, values in texts[:10]]
         report(f"{shape}, the text as it is", [lambda each=each: driver.execute_query(*each) for each in plain])

@@ -74,7 +74,7 @@ class Live:
         questions = [
             (relation, np.unique(nodes[rows]), stage.ends(relation)[1]) for relation, rows in by_relation(relations)
         ]
-        found = answer(stage, questions, (2 * top + 10, top // 2 + 5), growing=False)
+        found = answer(stage, questions, (max(top + 6, 3 * top - 20), max(4, 2 * top // 3)), growing=False)
         heads, types, tails = found.triples.T
         edges = np.concatenate(
             [np.stack(each, 1) for each in ((heads, 2 * types, tails), (tails, 2 * types + 1, heads))]

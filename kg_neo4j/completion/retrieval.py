@@ -55,7 +55,9 @@ class Stage:
     @cached_property
     def ends(self) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
         """For a relation, the nodes to ask and the nodes that may answer."""
-        return lru_cache(32)(partial(_ends, self.schema, self.adjacency, np.flatnonzero(self.degrees)))
+        return lru_cache(max(8, 10**7 // self.graph.n_nodes))(
+            partial(_ends, self.schema, self.adjacency, np.flatnonzero(self.degrees))
+        )
 
 
 @dataclass(frozen=True)
