@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from kg_neo4j.settings import Options as Options
     from kg_neo4j.store.connect import connect as connect
     from kg_neo4j.store.local import LocalServer as LocalServer
+    from kg_neo4j.workers import team as team
 
 _HOMES = {
     "api": [
@@ -57,6 +58,7 @@ _HOMES = {
     "settings": ["Options"],
     "store.connect": ["connect"],
     "store.local": ["LocalServer"],
+    "workers": ["team"],
 }  # fmt: skip
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -39,6 +39,10 @@ class LearningError(KgError):
     """The graph gives too little to learn from, or training broke down."""
 
 
+class WorkerError(KgError):
+    """One of the processes that share a fit has gone."""
+
+
 class ModelError(KgError):
     """A saved model cannot be read or written."""
 

@@ -9,9 +9,12 @@ import numpy as np
 import torch
 
 from kg_neo4j.graph.arrays import firsts
+from kg_neo4j.machine import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch knows nothing of a container's CPU quota.
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

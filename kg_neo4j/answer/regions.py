@@ -25,8 +25,7 @@ from kg_neo4j.settings import Training
 def train_on_queries(graph: Graph, training: Training, progress: Progress) -> Embedded:
     budget, recipe = Budget(training.time_budget), choose_for_queries(graph, training)
     embedding = Trainer(graph, recipe, training.seed, choose_device(training.device)).train(graph, budget, progress)
-    for name, table in embedding.tables.items():
-        setattr(embedding, name, table.on_cpu())
+    embedding.forget_optimiser(torch.device("cpu"))
     return Embedded(graph, training, recipe, embedding)
 
 

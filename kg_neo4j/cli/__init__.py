@@ -12,14 +12,15 @@ from kg_neo4j.cli import complete, data, db, demo, learn, measure, operate, quer
 from kg_neo4j.cli.config import read_defaults
 from kg_neo4j.cli.unattended import exit_code, log, set_up_logs, stopping_on_sigterm
 from kg_neo4j.errors import KgError
+from kg_neo4j.workers import team
 
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         set_up_logs(None)
         try:
-            with stopping_on_sigterm():
-                return super().invoke(ctx)
+            with stopping_on_sigterm(), team() as leads:
+                return super().invoke(ctx) if leads else None
         except BrokenPipeError:
             raise
         except (KgError, OSError, MemoryError, KeyboardInterrupt, click.Abort) as error:

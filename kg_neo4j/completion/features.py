@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from kg_neo4j.completion.retrieval import Candidates, Stage
+from kg_neo4j.completion.retrieval import Candidates
+from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence import constants, paths, peers
+from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.arrays import find
 from kg_neo4j.kernels import cut, in_parallel
 from kg_neo4j.progress import Progress, silent
@@ -47,24 +49,27 @@ class Describer:
         nodes = np.bincount(self._kind)[self._usual_keys // adjacency.n_relations]
         self._usual = np.vstack([np.stack([np.bincount(places, adjacency.sizes) / slots, slots / nodes], 1), [0, 0]])
         if stage.rules:
-            self.weights, self._habits = peers.slot_weights(adjacency), constants.habits(adjacency)
+            self.weighting, self._habits = peers.Weighting.of(adjacency, stage.rules.effort), constants.habits(adjacency)
+            self._users = self._habits.diagonal().copy()
             vectors = stage.embedding.nodes.weights
             main_axes = torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors[:, -LIKENESS_DIM:].float()
-            self._unit = normalize(vectors @ main_axes).cpu().numpy()
+            unit = vectors @ main_axes
+            self._unit = normalize(unit, out=unit).cpu().numpy()
 
     def __call__(self, candidates: Candidates, progress: Progress = silent) -> np.ndarray:
         """A row of `names` for each candidate."""
-        features, width = np.empty((len(candidates.triples), len(self.names)), np.float32), self._width
-        heads, types, tails = candidates.triples.astype(np.int32, copy=False).T
-        features[:, -2], features[:, -1] = heads == tails, self.stage.schema.twinned[types]
-        for side, (nodes, relations, others) in enumerate([(heads, 2 * types, tails), (tails, 2 * types + 1, heads)]):
-            order = np.argsort(self.stage.adjacency.slots(nodes, relations), kind="stable")
-            asked = nodes[order], relations[order], others[order]
-            work = partial(self._rows, candidates, (*asked, self._logits(*asked)))
-            blocks = cut(asked[0], 10_000)
-            for block, rows in zip(blocks, in_parallel(work, blocks), strict=True):
-                features[order[block], side * width : (side + 1) * width] = rows
-                progress(STAGE, (side + block.stop / len(order)) / 2)
+        triples, width = candidates.triples.astype(np.int32, copy=False), self._width
+        features = np.empty((len(triples), len(self.names)), np.float32)
+        features[:, -2], features[:, -1] = triples[:, 0] == triples[:, 2], self.stage.schema.twinned[triples[:, 1]]
+        # Both ends go in one order, so that each node's paths and peers are found once.
+        edges, by_side = both_ways(triples), np.lib.stride_tricks.sliding_window_view(features, width, 1, writeable=True)
+        order = np.argsort(self.stage.adjacency.slots(edges[:, 0], edges[:, 1]), kind="stable")
+        asked = [column[order] for column in edges.T]
+        work, blocks = partial(self._rows, candidates, (*asked, self._logits(*asked))), cut(asked[0], 10_000)
+        for block, rows in zip(blocks, in_parallel(work, blocks), strict=True):
+            sides, places = np.divmod(order[block], len(triples))
+            by_side[places, sides * width] = rows
+            progress(STAGE, block.stop / len(order))
         return features
 
     def _logits(self, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -90,7 +95,7 @@ class Describer:
                 (logits[:, :1] - summary[:, :4]).clip(-30, 30) * asked,
                 adjacency.filled(nodes, relations),
                 adjacency.filled(nodes, relations ^ 1),
-                stage.degrees[nodes],
+                adjacency.degrees[nodes],
                 self._usual[find(self._usual_keys, adjacency.slots(self._kind[nodes], relations))],
                 stage.schema.single[relations],
             ]
@@ -98,18 +103,19 @@ class Describer:
         if stage.rules:
             bounds = np.cumsum([len(names) for names in (EMBEDDING_FEATURES, *EVIDENCE_FEATURES[:-1])])
             _, *parts, relative = np.split(rows, bounds, 1)
-            kernels = [
-                (paths.describe, (stage.room(), stage.rules)),
-                (peers.describe, (*self.weights, self._kind)),
-                (peers.likeness, (self._unit,)),
-                (constants.describe, (self._habits.diagonal().copy(),)),
-                (constants.describe_habits, (self._habits,)),
-            ]
-            # Numba compiles once for each memory layout, and a single row would count as another.
-            for (kernel, context), part in zip(kernels, parts, strict=True):
-                own = np.zeros(part.shape, np.float32)
-                kernel(adjacency, *context, nodes, relations, others, own)
-                part[:] = own
+            with stage.room() as room:
+                kernels = [
+                    (paths.describe, (room, stage.rules)),
+                    (peers.describe, (self.weighting, room.blank, self._kind, len(stage.graph.kinds))),
+                    (peers.likeness, (self._unit,)),
+                    (constants.describe, (stage.rules.effort, room.blank, self._users)),
+                    (constants.describe_habits, (self._habits,)),
+                ]
+                # Numba compiles once for each memory layout, and a single row would count as another.
+                for (kernel, context), part in zip(kernels, parts, strict=True):
+                    own = np.zeros(part.shape, np.float32)
+                    kernel(adjacency, *context, nodes, relations, others, own)
+                    part[:] = own
             pull = parts[0][:, 2::4].sum(1, keepdims=True)
             relative[:] = pull / (np.maximum(summary[:, 4:], pull) + 1e-6) * (summary[:, 4:] > 0)
         return rows

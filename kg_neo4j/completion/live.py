@@ -10,10 +10,11 @@ from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import Fitted
 from kg_neo4j.completion.ranker import parts_of
 from kg_neo4j.completion.reasons import Evidence, Reasoner
-from kg_neo4j.completion.retrieval import Candidates, Stage, answer, summarise
+from kg_neo4j.completion.retrieval import Candidates, admitted, answer, summarise
+from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence.paths import mine
-from kg_neo4j.graph.adjacency import Adjacency, as_triples
-from kg_neo4j.graph.arrays import best_of_each, distinct, find
+from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
+from kg_neo4j.graph.arrays import best_of_each, find
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn.embedding import by_relation
 
@@ -25,7 +26,7 @@ class Live:
     def __init__(self, fitted: Fitted, stage: Stage | None = None) -> None:
         if stage is None:
             adjacency = Adjacency.of(fitted.graph)
-            rules = mine(adjacency, fitted.training.seed) if fitted.training.model == "auto" else None
+            rules = mine(adjacency, fitted.training.seed, fitted.recipe.effort) if fitted.training.model == "auto" else None
             stage = Stage(fitted.graph, adjacency, Schema.of(fitted.graph, adjacency), fitted.embedding, rules)
         self.fitted, self.stage, self._describer = fitted, stage, Describer(stage)
         # A ranker from an earlier release takes fewer features.
@@ -37,10 +38,7 @@ class Live:
 
     def facts(self, triples: np.ndarray, known: Candidates | None = None) -> tuple[Facts, np.ndarray]:
         """Those of `triples` that could be added, and the features of each."""
-        graph, schema = self.stage.graph, self.stage.schema
-        triples = np.concatenate([triples, triples[schema.once_per_pair[triples[:, 1]], ::-1]])
-        triples = graph.unpack(distinct(graph.pack(*triples.T)))
-        triples = triples[schema.admits(triples, graph, self.stage.adjacency)]
+        graph, schema, triples = self.stage.graph, self.stage.schema, admitted(self.stage, triples)
         features = self.features(triples, known)
         parts = parts_of(graph, triples, self.fitted.training.seed) if self.fitted.apart else None
         scores = self.fitted.ranker.score(features, triples[:, 1].copy(), parts)
@@ -75,10 +73,7 @@ class Live:
             (relation, np.unique(nodes[rows]), stage.ends(relation)[1]) for relation, rows in by_relation(relations)
         ]
         found = answer(stage, questions, (max(top + 6, 3 * top - 20), max(4, 2 * top // 3)), growing=False)
-        heads, types, tails = found.triples.T
-        edges = np.concatenate(
-            [np.stack(each, 1) for each in ((heads, 2 * types, tails), (tails, 2 * types + 1, heads))]
-        )
+        edges = both_ways(found.triples)
         slots = find(found.slots, adjacency.slots(edges[:, 0], edges[:, 1]))
         triples, slots = as_triples(*edges[slots >= 0].T), slots[slots >= 0]
         confidence, scores = self.score(triples, found)

@@ -6,6 +6,8 @@ the ranker meets the vectors that it was fitted on.
 """
 
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,12 +20,15 @@ from kg_neo4j.completion.holdout import Holdout, hold_out
 from kg_neo4j.completion.learnable import require_examples, require_shape, require_signal
 from kg_neo4j.completion.ranker import Examples, fit_ranker, parts_of
 from kg_neo4j.completion.reasons import Reasoner
-from kg_neo4j.completion.retrieval import Stage, retrieve
+from kg_neo4j.completion.retrieval import Candidates, retrieve
+from kg_neo4j.completion.sieve import fit_sieve
+from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.arrays import best_of_each, find
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
+from kg_neo4j.learn.checkpoint import discard
 from kg_neo4j.learn.device import choose_device
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.ranking import held_out_quality
@@ -31,11 +36,22 @@ from kg_neo4j.learn.recipe import BRIEF_EPOCHS, choose
 from kg_neo4j.learn.trainer import Trainer
 from kg_neo4j.progress import Budget, Progress, part, silent
 from kg_neo4j.settings import Training
+from kg_neo4j.workers import ALONE, Team
 
 LEARNING, PREDICTING = "Learning from held-out edges", "Predicting"
 MANY_FOLDS = 5
 CATCH_UP = 0.2
 """The share of its training that the last embedding gets again, on the whole graph."""
+AT_ONCE = 1_500_000
+"""Candidates whose features are in memory together."""
+
+
+class _Fold(NamedTuple):
+    """Its candidates, which of them have their twin, and the features that each process gave its share of them."""
+
+    triples: np.ndarray
+    twinned: np.ndarray
+    features: list[np.ndarray]
 
 
 def _joined(parts: list[Scored]) -> Scored:
@@ -43,55 +59,79 @@ def _joined(parts: list[Scored]) -> Scored:
 
 
 class Completion:
-    """`Completion(graph, training).predict()` is the whole pipeline. Constructing it fits, within the time budget."""
+    """`Completion(graph, training).predict()` is the whole pipeline. Constructing it fits, within the time budget.
 
-    def __init__(self, graph: Graph, training: Training, progress: Progress = silent) -> None:
+    A team shares training, retrieval and scoring, and keeps its checkpoints in `folder`. Its leader does the rest.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        training: Training,
+        progress: Progress = silent,
+        team: Team = ALONE,
+        folder: Path | None = None,
+    ) -> None:
         budget = Budget(training.time_budget)
-        self._graph, self._training, self._progress = graph, training, progress
+        self._graph, self._training, self._progress, self._team, self._folder = graph, training, progress, team, folder
         self._recipe, self._device = choose(graph, training), choose_device(training.device)
-        self._adjacency = Adjacency.of(graph)
-        require_shape(graph, self._adjacency)
-        self._schema = Schema.of(graph, self._adjacency)
+        adjacency = Adjacency.of(graph)
+        require_shape(graph, adjacency)
+        self._schema = Schema.of(graph, adjacency)
+        del adjacency  # It is quick to make again, and a fold needs the memory.
 
-        holdout = hold_out(self._schema, training.seed)
-        trainer, folds, rows = self._run_folds(holdout, budget.share(0.75))
-        holdout = replace(holdout, folds=holdout.folds[: len(folds)])
-        self._apart = len(folds) >= MANY_FOLDS
-        examples = self._examples(holdout, np.concatenate([triples for triples, _ in folds]), rows)
-        self._ranker = fit_ranker(examples, graph.n_types, training.seed, budget.share(0.5), progress)
-        scores = self._ranker.score(examples.features, examples.types, examples.parts)
-        by_fold = np.split(scores, np.cumsum([len(triples) for triples, _ in folds])[:-1])
-        self._calibrate(
-            holdout, [Facts.merge(self._schema, *fold, each) for fold, each in zip(folds, by_fold, strict=True)]
-        )
-        epochs = trainer.steps * self._recipe.batch / (2 * len(graph.triples)) * CATCH_UP
+        trainer = self._learn(hold_out(self._schema, training.seed), budget)
+        epochs = trainer.steps * trainer.queries_a_step / (2 * len(graph.triples)) * CATCH_UP
         self._embedding = trainer.train(graph, budget.share(0.9), progress, epochs=epochs, pace=0.5)
+        self._embedding.forget_optimiser()
 
     def _stage(self, graph: Graph, embedding: Embedding) -> Stage:
-        adjacency = self._adjacency if graph is self._graph else Adjacency.of(graph)
-        rules = mine(adjacency, self._training.seed) if self._training.model == "auto" else None
+        adjacency = Adjacency.of(graph)
+        rules = mine(adjacency, self._training.seed, self._recipe.effort) if self._training.model == "auto" else None
         return Stage(graph, adjacency, self._schema, embedding, rules)
 
-    def _run_folds(
-        self, holdout: Holdout, budget: Budget
-    ) -> tuple[Trainer, list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
-        """The last trainer, the candidates (and which have their twin) of each fold there is time for, and features."""
-        graph, folds, rows = self._graph, [], []
+    def _learn(self, holdout: Holdout, budget: Budget) -> Trainer:
+        """Fit the ranker and calibrate it, on each fold that there is time for. Return the last fold's trainer."""
+        folds, for_folds, count = [], budget.share(0.75), len(holdout.folds)
         for number, held in enumerate(holdout.folds):
-            if number and budget.left < budget.elapsed / number:
+            if self._team.agree(number and for_folds.left < for_folds.elapsed / number):
                 break
-            progress = part(self._progress, LEARNING, number / len(holdout.folds), (number + 1) / len(holdout.folds))
-            rest = graph.with_triples(graph.triples[~held])
-            trainer = Trainer(graph, self._recipe, self._training.seed, self._device)
-            quality = held_out_quality(rest, graph.triples[held]) if self._recipe.epochs > BRIEF_EPOCHS else None
-            stage = self._stage(
-                rest, trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
-            )
-            candidates = retrieve(stage, part(progress, LEARNING, 0.7, 0.85))
-            folds.append((candidates.triples, self._schema.has_twin(candidates.triples, rest)))
-            rows.append(Describer(stage)(candidates, part(progress, LEARNING, 0.85, 1)))
+            progress = part(self._progress, LEARNING, number / count, (number + 1) / count)
+            trainer = Trainer(self._graph, self._recipe, self._training.seed, self._device, self._team, self._folder)
+            folds.append(self._run_fold(trainer, held, holdout, for_folds, progress))
         self._progress(LEARNING, 1)
-        return trainer, folds, rows[0] if len(rows) == 1 else np.concatenate(rows)
+        self._apart = len(folds) >= MANY_FOLDS
+        if self._team.leads:
+            self._fit_ranker(replace(holdout, folds=holdout.folds[: len(folds)]), folds, budget)
+            self._team.agree((self._ranker, self._calibration))
+        else:
+            self._ranker, self._calibration = self._team.hear()
+        return trainer
+
+    def _run_fold(
+        self, trainer: Trainer, held: np.ndarray, holdout: Holdout, budget: Budget, progress: Progress
+    ) -> _Fold:
+        graph, team = self._graph, self._team
+        rest = graph.with_triples(graph.triples[~held])
+        quality = held_out_quality(rest, graph.triples[held]) if self._recipe.epochs > BRIEF_EPOCHS else None
+        embedding = trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
+        stage = self._stage(rest, embedding)
+        found = retrieve(stage, lambda triples, _: holdout.samples(triples), part(progress, LEARNING, 0.7, 0.85), team)
+        self._sieve = team.agree(fit_sieve(graph, found, holdout.sampled))
+        candidates = found.candidates(stage, self._sieve)
+        del found
+        own = replace(candidates, triples=candidates.triples[team.part(len(candidates.triples))])
+        features = team.report(Describer(stage)(own, part(progress, LEARNING, 0.85, 1)))
+        return _Fold(candidates.triples, self._schema.has_twin(candidates.triples, rest), features)
+
+    def _fit_ranker(self, holdout: Holdout, folds: list[_Fold], budget: Budget) -> None:
+        features = [rows for fold in folds for rows in fold.features]
+        rows = features[0] if len(features) == 1 else np.concatenate(features)
+        examples = self._examples(holdout, np.concatenate([fold.triples for fold in folds]), rows)
+        self._ranker = fit_ranker(examples, self._graph.n_types, self._training.seed, budget.share(0.5), self._progress)
+        scores = self._ranker.score(examples.features, examples.types, examples.parts)
+        by_fold = zip(folds, np.split(scores, np.cumsum([len(fold.triples) for fold in folds])[:-1]), strict=True)
+        self._calibrate(holdout, [Facts.merge(self._schema, fold.triples, fold.twinned, each) for fold, each in by_fold])
 
     def _examples(self, holdout: Holdout, triples: np.ndarray, rows: np.ndarray) -> Examples:
         types, held = triples[:, 1].copy(), self._graph.has(triples)
@@ -101,8 +141,9 @@ class Completion:
 
     def _calibrate(self, holdout: Holdout, folds: list[Facts]) -> None:
         graph, scored = self._graph, _joined([fold.scored for fold in folds])
-        held_out = np.bincount(graph.triples[np.any(holdout.folds, 0), 1], minlength=graph.n_types)
-        require_signal(self._schema, scored, held_out / len(folds))
+        held = graph.triples[np.any(holdout.folds, 0)]
+        held_out = np.bincount(held[holdout.samples(held), 1], minlength=graph.n_types)
+        require_signal(self._schema, scored, held_out / len(folds) / holdout.sampled)
         self._calibration = calibrate(scored, holdout, np.array(self._training.missing_shares(graph.types)))
         self._reliability = reliability(self._calibration, scored, holdout)
 
@@ -122,15 +163,40 @@ class Completion:
         best = best[~scored.held[best]]
         self._promising = np.concatenate([fold.keys for fold in folds])[best], scored[best]
 
-    def predict(self) -> Fitted:
-        graph, schema, progress = self._graph, self._schema, self._progress
+    def share_predicting(self) -> tuple[Describer, np.ndarray, list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
+        """The candidates and, for the leader, each stretch's scores, its rows that may need a reason, and their features."""
+        graph, team, progress = self._graph, self._team, self._progress
         stage = self._stage(graph, self._embedding)
-        candidates, describer = retrieve(stage, part(progress, PREDICTING, 0, 0.4)), Describer(stage)
-        triples, rows = candidates.triples, describer(candidates, part(progress, PREDICTING, 0.4, 0.85))
+        candidates = retrieve(stage, self._sieve, part(progress, PREDICTING, 0, 0.4), team).candidates(stage)
+        describer, own = Describer(stage), np.arange(len(candidates.triples))[team.part(len(candidates.triples))]
+        stretches, count = [], 1 + len(own) // AT_ONCE
+        for number, rows in enumerate(np.array_split(own, count)):
+            report = part(progress, PREDICTING, 0.4 + 0.45 * number / count, 0.4 + 0.45 * (number + 1) / count)
+            scores, likely, features = self._score(describer, replace(candidates, triples=candidates.triples[rows]), report)
+            stretches.append((scores, rows[likely], features))
+        if self._folder:
+            discard(self._folder, team)
+        return describer, candidates.triples, [each for theirs in team.report(stretches) for each in theirs]
+
+    def _score(
+        self, describer: Describer, candidates: Candidates, progress: Progress
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        graph, triples, features = self._graph, candidates.triples, describer(candidates, progress)
         parts = parts_of(graph, triples, self._training.seed) if self._apart else None
-        facts = Facts.merge(
-            schema, triples, schema.has_twin(triples, graph), self._ranker.score(rows, triples[:, 1].copy(), parts)
-        )
+        scores = self._ranker.score(features, triples[:, 1].copy(), parts)
+        # Only its mirror image can raise an edge's confidence from here, by doubling its odds at most.
+        most = scores + np.log(2.01) * self._schema.once_per_pair[triples[:, 1]]
+        groups = 2 * triples[:, 1].astype(np.int64) + self._schema.has_twin(triples, graph)
+        likely = self._calibration.confidence(most, groups) >= EXPLAINED_FROM - 0.01
+        return scores, likely, features[likely]
+
+    def predict(self) -> Fitted:
+        """For the leader. The others of a team call `share_predicting` meanwhile."""
+        graph, schema, progress = self._graph, self._schema, self._progress
+        describer, triples, stretches = self.share_predicting()
+        scores, likely, features = map(np.concatenate, zip(*stretches, strict=True))
+        del stretches
+        facts = Facts.merge(schema, triples, schema.has_twin(triples, graph), scores)
 
         keys, before = self._promising
         places = find(facts.keys, keys)
@@ -139,7 +205,7 @@ class Completion:
         confidence = one_answer_each(schema, facts.triples, confidence).round(DIGITS)
         order = np.lexsort((-facts.scored.scores, -confidence))[: np.count_nonzero(confidence)]
         sure = facts.rows[order[: np.count_nonzero(confidence >= EXPLAINED_FROM)]]
-        reasons = Reasoner(describer, self._ranker, describer.names).short(triples[sure], rows[sure])
+        reasons = Reasoner(describer, self._ranker, describer.names).short(triples[sure], features[find(likely, sure)])
         progress(PREDICTING, 1)
         return Fitted(
             graph,

@@ -3,7 +3,7 @@
 The ranker is asked again with each kind of evidence blanked in turn. A kind counts only if that lowers the score.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +24,7 @@ WIDTH = 3 + paths.MAX_LENGTH
 PEERS = 10
 SHOWN_RULES = 5
 MOST_STEPS = 500
+AT_ONCE = 200_000
 BLANKED = {
     PATH: [f"{end}.{name}" for end in ("head", "tail") for name in paths.PATH_FEATURES + RELATIVE_FEATURES],
     HEAD_CONSTANT: [f"tail.{name}" for name in constants.CONSTANT_FEATURES[:10]],
@@ -99,6 +100,9 @@ class Reasoner:
 
     def short(self, triples: np.ndarray, features: np.ndarray) -> np.ndarray:
         """For each edge, the reason of the kind that counts most."""
+        if len(triples) > AT_ONCE:
+            halves = zip(np.array_split(triples, 2), np.array_split(features, 2), strict=True)
+            return np.concatenate([self.short(*half) for half in halves])
         reasons = _blank(len(triples))
         gains = self._gains(triples, features)
         for kinds in np.argsort(-gains, 0, kind="stable"):
@@ -143,13 +147,15 @@ class Reasoner:
         reasons[reasons[:, 1] == 0] = _blank(1)
         return reasons[:, None], edges[:, None], np.ones((len(triples), 1))
 
-    def _by_slot(self, kernel: partial, asked: Sequence[np.ndarray], *outputs: np.ndarray) -> None:
+    def _by_slot(self, kernel: Callable[..., None], asked: Sequence[np.ndarray], *outputs: np.ndarray) -> None:
+        """`kernel` takes a room, and then some rows of `asked` and of `outputs`, in the order of their slots."""
         order = np.argsort(self._stage.adjacency.slots(*asked[:2]), kind="stable")
 
         def work(block: slice) -> None:
             rows = order[block]
-            parts, room = [output[rows] for output in outputs], [self._stage.room(), self._stage.rules]
-            kernel(*(room if kernel.func is paths.strongest else []), *(column[rows] for column in asked), *parts)
+            parts = [output[rows] for output in outputs]
+            with self._stage.room() as room:
+                kernel(room, *(column[rows] for column in asked), *parts)
             for output, part in zip(outputs, parts, strict=True):
                 output[rows] = part
 
@@ -159,9 +165,10 @@ class Reasoner:
         self, forward: Sequence[np.ndarray], back: Sequence[np.ndarray], most: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size, found, steps = len(forward[0]), [], []
+        adjacency, rules = self._stage.adjacency, self._stage.rules
         for asked in (forward, back):
             records, routes = np.zeros((size, most, 4)), np.full((size, most, paths.MAX_LENGTH, 2), -1, np.int32)
-            self._by_slot(partial(paths.strongest, self._stage.adjacency), asked, records, routes)
+            self._by_slot(lambda room, *rows: paths.strongest(adjacency, room, rules, *rows), asked, records, routes)
             relations, ends = routes[..., 0], routes[..., 1]
             starts = np.concatenate([np.broadcast_to(asked[0][:, None, None], (size, most, 1)), ends[..., :-1]], -1)
             edges = np.stack([starts, relations, ends] if asked is forward else [ends, relations ^ 1, starts], -1)
@@ -179,14 +186,16 @@ class Reasoner:
 
     def _constant(self, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         adjacency, records, reasons = self._stage.adjacency, np.zeros((len(nodes), 3), np.int64), _blank(len(nodes))
-        self._by_slot(partial(constants.strongest, adjacency), (nodes, relations, others), records)
+        kernel = partial(constants.strongest, adjacency, self._describer.weighting.effort)
+        self._by_slot(lambda room, *rows: kernel(room.blank, *rows), (nodes, relations, others), records)
         reasons[:, 1:3], reasons[:, 3] = records[:, 1:], adjacency.relation[records[:, 0]] ^ 1
         return reasons, np.stack([others, reasons[:, 3], adjacency.node[records[:, 0]]], 1)[:, None]
 
     def _peers(self, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         different, places = np.unique(nodes, return_inverse=True)
         found, reasons = np.full((len(different), PEERS), -1, np.int32), _blank(len(nodes))
-        peers.nearest(self._stage.adjacency, *self._describer.weights, different, found)
+        with self._stage.room() as room:
+            peers.nearest(self._stage.adjacency, self._describer.weighting, room.blank, different, found)
         edges = np.stack(np.broadcast_arrays(found[places], relations[:, None], others[:, None]), -1)
         votes = self._stage.graph.has(as_triples(*edges.reshape(-1, 3).T)).reshape(-1, PEERS) & (edges[..., 0] >= 0)
         reasons[:, 1], reasons[:, 2] = votes.sum(1), (edges[..., 0] >= 0).sum(1)

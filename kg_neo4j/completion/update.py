@@ -14,7 +14,8 @@ from kg_neo4j.completion.facts import DIGITS, one_answer_each
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.live import Live
 from kg_neo4j.completion.reasons import WIDTH
-from kg_neo4j.completion.retrieval import WIDTHS, Stage, answer
+from kg_neo4j.completion.retrieval import WIDTHS, answer
+from kg_neo4j.completion.stage import Stage
 from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.progress import Progress, part
@@ -65,7 +66,7 @@ def _questions(stage: Stage, edges: np.ndarray) -> Iterator[tuple[int, np.ndarra
     slots = distinct(stage.adjacency.slots(nodes, np.stack([relations, relations ^ 1, twins])).ravel())
     for relation in range(stage.adjacency.n_relations):
         asked, pool = stage.ends(relation)
-        much = changes[asked] * BUSY >= stage.degrees[asked]
+        much = changes[asked] * BUSY >= stage.adjacency.degrees[asked]
         yield relation, asked[much | (find(slots, stage.adjacency.slots(asked, relation)) >= 0)], pool
 
 

@@ -21,12 +21,12 @@ HABIT_FEATURES = ["best_habit", "mean_habit", "least_habit"]
 
 
 @kernel
-def _tally(graph: Adjacency, low: int, high: int, shared: np.ndarray, touched: np.ndarray, roles: np.ndarray) -> int:
+def _tally(graph: Adjacency, effort: float, low: int, high: int, shared: np.ndarray, touched: np.ndarray, roles: np.ndarray) -> int:
     """Count how many of the nodes `other[low:high]` are in each slot, and have each relation. Many are sampled."""
     work = 0
     for member in graph.other[low : high : 1 + (high - low) // 64]:
-        work += min(graph.start[graph.node_start[member + 1]] - graph.start[graph.node_start[member]], LONGEST_SCAN)
-    step = 1 + work * (1 + (high - low) // 64) // WORK_A_SLOT
+        work += min(graph.degrees[member], LONGEST_SCAN)
+    step = 1 + work * (1 + (high - low) // 64) // int(effort * WORK_A_SLOT)
     count, weight = 0, np.float32((high - low) / max(len(range(low, high, step)), 1))
     for member in graph.other[low:high:step]:
         for slot in range(graph.node_start[member], graph.node_start[member + 1]):
@@ -46,6 +46,8 @@ def _tally(graph: Adjacency, low: int, high: int, shared: np.ndarray, touched: n
 @kernel
 def describe(
     graph: Adjacency,
+    effort: float,
+    blank: np.ndarray,
     users: np.ndarray,
     nodes: np.ndarray,
     relations: np.ndarray,
@@ -53,13 +55,13 @@ def describe(
     features: np.ndarray,
 ) -> None:
     """Fill in `CONSTANT_FEATURES`. Rows are sorted by slot. `users` counts the nodes that have each relation."""
-    shared, touched = np.zeros(len(graph.node), np.float32), np.empty(len(graph.node) + 1, np.int32)
+    shared, touched, longest = blank, np.empty(len(graph.node) + 1, np.int32), int(effort * LONGEST_SCAN)
     roles, n_nodes = np.zeros(graph.n_relations, np.float32), len(graph.node_start) - 1
     row = 0
     while row < len(nodes):
         node, relation = nodes[row], relations[row]
         low, high = span(graph, node, relation)
-        count = _tally(graph, low, high, shared, touched, roles)
+        count = _tally(graph, effort, low, high, shared, touched, roles)
         size = np.float32(high - low)
         usual = size / np.float32(users[relation ^ 1] + 1)
         while row < len(nodes) and nodes[row] == node and relations[row] == relation:
@@ -75,7 +77,7 @@ def describe(
                 role = np.log((roles[own] + 0.5) / (users[own] * size / n_nodes + 0.5))
                 role_sum, least_role = role_sum + role, min(least_role, np.log((roles[own] + 0.1) / (size + 0.1)))
                 best_role = max(best_role, roles[own] / (users[own] + DOUBT))
-                step = 1 + (graph.start[slot + 1] - graph.start[slot]) // LONGEST_SCAN
+                step = 1 + (graph.start[slot + 1] - graph.start[slot]) // longest
                 for edge in range(graph.start[slot], graph.start[slot + 1], step):
                     body = np.uint32(graph.back[np.uint64(edge)])
                     held, cases = shared[body], np.float32(graph.start[body + 1] - graph.start[body] - 1)
@@ -110,32 +112,49 @@ def describe(
 
 @kernel
 def strongest(
-    graph: Adjacency, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray, records: np.ndarray
+    graph: Adjacency,
+    effort: float,
+    blank: np.ndarray,
+    nodes: np.ndarray,
+    relations: np.ndarray,
+    others: np.ndarray,
+    records: np.ndarray,
 ) -> None:
     """For each row, sorted by slot: the first slot of its best rule, and the cases in which that held and was tried."""
-    shared, touched = np.zeros(len(graph.node), np.float32), np.empty(len(graph.node) + 1, np.int32)
+    shared, touched = blank, np.empty(len(graph.node) + 1, np.int32)
     roles, count, low, high = np.zeros(graph.n_relations, np.float32), 0, 0, 0
+    counted = {-1: 0}
     for row in range(len(nodes)):
         if row == 0 or nodes[row] != nodes[row - 1] or relations[row] != relations[row - 1]:
             for body in touched[:count]:
                 shared[body] = 0
             low, high = span(graph, nodes[row], relations[row])
-            count = _tally(graph, low, high, shared, touched, roles)
+            count = _tally(graph, effort, low, high, shared, touched, roles)
+            counted.clear()
         best, chosen = 0.0, -1
-        for body in graph.back[
-            graph.start[graph.node_start[others[row]]] : graph.start[graph.node_start[others[row] + 1]]
-        ]:
-            precision = shared[body] / (graph.start[body + 1] - graph.start[body] - 1 + DOUBT)
-            if precision > best:
-                best, chosen = precision, body
-        if chosen >= 0:  # The tally may rest on a sample, so count again.
-            held, place = 0, low
-            for case in graph.other[graph.start[chosen] : graph.start[chosen + 1]]:
-                while place < high and graph.other[place] < case:
-                    place += 1
-                held += place < high and graph.other[place] == case
-            records[row, 0], records[row, 1] = chosen, held
-            records[row, 2] = graph.start[chosen + 1] - graph.start[chosen] - 1
+        for slot in range(graph.node_start[others[row]], graph.node_start[others[row] + 1]):
+            step = 1 + (graph.start[slot + 1] - graph.start[slot]) // int(effort * LONGEST_SCAN)
+            for body in graph.back[graph.start[slot] : graph.start[slot + 1] : step]:
+                precision = shared[body] / (graph.start[body + 1] - graph.start[body] - 1 + DOUBT)
+                if precision > best:
+                    best, chosen = precision, body
+        if chosen >= 0:
+            cases = graph.other[graph.start[chosen] : graph.start[chosen + 1]]
+            if chosen not in counted:  # The tally may rest on a sample, so count again.
+                counted[chosen] = _common(cases, graph.other[low:high])
+            records[row, 0], records[row, 1], records[row, 2] = chosen, counted[chosen], len(cases) - 1
+    for body in touched[:count]:
+        shared[body] = 0
+
+
+@kernel
+def _common(one: np.ndarray, other: np.ndarray) -> int:
+    """How many nodes two sorted lists share."""
+    few, many = (one, other) if len(one) < len(other) else (other, one)
+    count = 0
+    for node in few:
+        count += many[min(np.searchsorted(many, node), len(many) - 1)] == node
+    return count
 
 
 @kernel

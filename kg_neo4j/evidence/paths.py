@@ -37,11 +37,19 @@ class Paths(NamedTuple):
     length: np.ndarray
     chance: np.ndarray
     relation: np.ndarray
+    last: np.ndarray
+    """-1 for each node. A kernel that uses this or `blank` leaves it as it was."""
+    blank: np.ndarray
+    """Zeros: one for each slot, and at least two for each node."""
+    most: int
+    """Paths beyond the source's own edges."""
 
     @classmethod
-    def room(cls, largest_degree: int) -> "Paths":
-        size = PATHS_A_NODE + largest_degree + 2
-        return cls(*(np.empty(size, dtype) for dtype in [np.int32] * 4 + [np.int64, np.int32, np.float32, np.int32]))
+    def room(cls, graph: Adjacency, effort: float = 1) -> "Paths":
+        most, n_nodes = int(PATHS_A_NODE * effort), len(graph.node_start)
+        size, dtypes = most + int(graph.degrees.max()) + 2, [np.int32] * 4 + [np.int64, np.int32, np.float32, np.int32]
+        last, blank = np.full(n_nodes, -1, np.int32), np.zeros(max(2 * n_nodes, len(graph.node)), np.float32)
+        return cls._make([*(np.empty(size, dtype) for dtype in dtypes), last, blank, most])
 
 
 class Rules(NamedTuple):
@@ -51,22 +59,24 @@ class Rules(NamedTuple):
     values: np.ndarray
     held: np.ndarray
     """The paths for which the rule held."""
+    effort: float
+    """The share of the usual work that a node's evidence gets."""
 
     @classmethod
-    def empty(cls, entries: int) -> "Rules":
+    def empty(cls, entries: int, effort: float) -> "Rules":
         size = 1 << int(2 * entries + 2).bit_length()
-        return cls(np.zeros(size, np.int64), np.zeros((size, 2), np.float32), np.zeros(size, np.float32))
+        return cls(np.zeros(size, np.int64), np.zeros((size, 2), np.float32), np.zeros(size, np.float32), float(effort))
 
 
-def mine(graph: Adjacency, seed: int) -> Rules:
+def mine(graph: Adjacency, seed: int, effort: float = 1) -> Rules:
     """Measure the rules on the paths from a sample of nodes."""
     linked = np.flatnonzero(graph.degrees)
-    sources = np.random.default_rng(seed).permutation(linked)[:MINED_NODES]
+    sources = np.random.default_rng(seed).permutation(linked)[: int(MINED_NODES / effort)]
     capacity = min(2**21 - 2, 400 * len(graph.other))
 
     def count(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        table = Rules.empty(capacity)
-        _count(graph, Paths.room(graph.degrees.max()), nodes, table, capacity)
+        table = Rules.empty(capacity, effort)
+        _count(graph, Paths.room(graph, effort), nodes, table, capacity)
         used = table.keys != 0
         return table.keys[used], table.values[used]
 
@@ -76,7 +86,7 @@ def mine(graph: Adjacency, seed: int) -> Rules:
     # A shape's own count has the low bits clear, so it sorts just ahead of its rules.
     is_shape = keys & _RELATION_BITS == 0
     tried = counts[np.flatnonzero(is_shape)[np.cumsum(is_shape) - 1]]
-    rules = Rules.empty(int((~is_shape).sum()))
+    rules = Rules.empty(int((~is_shape).sum()), effort)
     values = np.column_stack([counts / (tried + np.array([DOUBT, 1.0])), counts[:, 0]])
     _store(rules, keys[~is_shape], values[~is_shape].astype(np.float32))
     return rules
@@ -113,17 +123,17 @@ def walk(graph: Adjacency, paths: Paths, source: int) -> int:
 
     Every edge of `source` is taken. Beyond them, hubs are passed over first when the room runs short.
     """
-    end, bundle, first, parent, shape, length, chance, relation = paths
-    node_start, start, other = graph.node_start, graph.start, graph.other
+    end, bundle, first, parent, shape, length, chance, relation = paths[:8]
+    node_start, start, other, degrees = graph.node_start, graph.start, graph.other, graph.degrees
     end[0], bundle[0], first[0], first[1], parent[0], shape[0], length[0], chance[0] = source, 0, 0, 1, -1, 0, 0, 1.0
     costs = np.zeros(33, np.int64)
     low, size, bundles = 0, 1, 1
-    limit = start[node_start[source + 1]] - start[node_start[source]] + PATHS_A_NODE
+    limit = degrees[source] + paths.most
     for depth in range(1, MAX_LENGTH + 1):
         high = size
         costs[:] = 0
         for path in range(low, high):
-            degree = start[node_start[end[path] + 1]] - start[node_start[end[path]]]
+            degree = degrees[end[path]]
             costs[_bits(degree)] += degree
         spare, widest = limit - size, 0
         while widest < 32 and costs[widest] <= spare:
@@ -131,7 +141,7 @@ def walk(graph: Adjacency, paths: Paths, source: int) -> int:
             widest += 1
         for path in range(low, high):
             node = end[path]
-            degree = start[node_start[node + 1]] - start[node_start[node]]
+            degree = degrees[node]
             if _bits(degree) > widest or (_bits(degree) == widest and degree > spare):
                 continue
             if _bits(degree) == widest:
@@ -168,8 +178,7 @@ def _bits(number: int) -> np.int32:
 @kernel
 def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, capacity: int) -> None:
     """Add up each shape's paths, and for each relation those that end where an edge of it does."""
-    last_edge = np.full(len(graph.node_start), -1, np.int32)
-    earlier_edge = np.empty(len(paths.end), np.int32)
+    last_edge, earlier_edge = paths.last, np.empty(len(paths.end), np.int32)
     used = 0
     for source in sources:
         bundles = walk(graph, paths, source)
@@ -215,14 +224,14 @@ def suggest(
     relations: np.ndarray,
     starts: np.ndarray,
     found: np.ndarray,
+    pulls: np.ndarray,
     strongest: np.ndarray,
 ) -> None:
     """Put in `found[starts[q]:starts[q + 1]]` the new nodes that the rules favour most for slot `q`.
 
-    `strongest[q]` gets the strength of the best, and the sum over all. Slots are sorted by node.
+    `pulls` gets their strengths, and `strongest[q]` the best one's and the sum over all. Slots are sorted by node.
     """
-    strength = np.zeros(len(graph.node_start), np.float32)
-    reached = np.empty(len(paths.end), np.int32)
+    strength, reached = paths.blank, np.empty(len(paths.end), np.int32)
     bundles = 0
     for q in range(len(nodes)):
         if q == 0 or nodes[q] != nodes[q - 1]:
@@ -261,6 +270,8 @@ def suggest(
                         break
                     found[base + hole], hole, child = found[base + child], child, 2 * child + 1
                 found[base + hole] = node
+        for i in range(base, base + held):
+            pulls[i] = strength[found[i]]
         for i in range(size):
             strength[reached[i]] = 0
 
@@ -276,8 +287,7 @@ def describe(
     features: np.ndarray,
 ) -> None:
     """Add up `PATH_FEATURES` over the paths from each of the sorted `nodes` to the one of `others` beside it."""
-    last_row = np.full(len(graph.node_start), -1, np.int32)
-    earlier_row = np.empty(len(nodes), np.int32)
+    last_row, earlier_row = paths.last, np.empty(len(nodes), np.int32)
     low = 0
     while low < len(nodes):
         high = low
@@ -320,8 +330,8 @@ def strongest(
     `records[row, k]` gets the pull, the number of paths, and the cases in which the rule held and was tried.
     `routes[row, k, step]` gets the relation and the node of each step of one of those paths.
     """
-    last, earlier = np.full(len(graph.node_start), -1, np.int32), np.empty(len(paths.end), np.int32)
-    pulls, counts = np.zeros(len(paths.end), np.float32), np.zeros(len(paths.end), np.float32)
+    last, earlier = paths.last, np.empty(len(paths.end), np.int32)
+    pulls, counts = np.empty(len(paths.end), np.float32), np.empty(len(paths.end), np.float32)
     examples, size = np.empty(len(paths.end), np.int32), 1
     for row in range(len(nodes)):
         if row == 0 or nodes[row] != nodes[row - 1]:
@@ -354,3 +364,5 @@ def strongest(
                 b = paths.bundle[path]
                 step = routes[row, k, paths.length[b] - 1]
                 step[0], step[1], path = paths.relation[b], paths.end[path], paths.parent[b]
+    for path in range(1, size):
+        last[paths.end[path]] = -1

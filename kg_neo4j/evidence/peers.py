@@ -1,5 +1,7 @@
 """What a node's peers (nodes with many of the same neighbours) and its neighbours say about a candidate."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kg_neo4j.graph.adjacency import Adjacency
@@ -28,11 +30,18 @@ PEER_FEATURES = [
 LIKENESS_FEATURES = ["best_likeness", "mean_likeness"]
 
 
-def slot_weights(graph: Adjacency) -> tuple[np.ndarray, np.ndarray]:
-    """How much it says to share each slot, which is less the larger it is. Then each node's norm under them."""
-    weights = (graph.sizes**-0.5).astype(np.float32)
-    totals = np.bincount(graph.other, weights.repeat(graph.sizes), len(graph.node_start) - 1)
-    return weights, (np.maximum(totals, 1e-9) ** -0.5).astype(np.float32)
+class Weighting(NamedTuple):
+    weights: np.ndarray
+    """How much it says to share each slot, which is less the larger it is."""
+    norms: np.ndarray
+    """What gives each node a length of 1 under those."""
+    effort: float
+
+    @classmethod
+    def of(cls, graph: Adjacency, effort: float = 1) -> "Weighting":
+        weights = (graph.sizes**-0.5).astype(np.float32)
+        totals = np.bincount(graph.other, weights.repeat(graph.sizes), len(graph.degrees))
+        return cls(weights, (np.maximum(totals, 1e-9) ** -0.5).astype(np.float32), float(effort))
 
 
 @kernel
@@ -48,11 +57,12 @@ def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
 
 @kernel
 def _find_peers(
-    graph: Adjacency, weights: np.ndarray, norms: np.ndarray, node: int, similarity: np.ndarray, peers: np.ndarray
+    graph: Adjacency, weighting: Weighting, node: int, similarity: np.ndarray, peers: np.ndarray
 ) -> int:
     """Fill in each node's cosine with `node`, leaving out the largest shared slots if there is too much to add up."""
     own = range(graph.start[graph.node_start[node]], graph.start[graph.node_start[node + 1]])
-    allowed, largest = WORK_A_NODE + WORK_AN_EDGE * len(own), len(graph.other)
+    weights, norms, effort = weighting
+    allowed, largest = effort * (WORK_A_NODE + WORK_AN_EDGE * len(own)), len(graph.other)
     while True:
         work, seen = 0, 0
         for edge in own:
@@ -92,24 +102,24 @@ def _votes(graph: Adjacency, similarity: np.ndarray, low: int, high: int) -> tup
 @kernel
 def describe(
     graph: Adjacency,
-    weights: np.ndarray,
-    norms: np.ndarray,
+    weighting: Weighting,
+    blank: np.ndarray,
     kind: np.ndarray,
+    n_kinds: int,
     nodes: np.ndarray,
     relations: np.ndarray,
     others: np.ndarray,
     features: np.ndarray,
 ) -> None:
     """Fill in `PEER_FEATURES`. Rows are sorted by node, then by relation."""
-    similarity = np.zeros(len(kind), np.float32)
-    rarity = np.zeros(len(kind), np.float32)
+    similarity, rarity = blank[: len(kind)], blank[len(kind) :]
     peers = np.empty(len(kind) + 1, np.int32)
     close = np.empty(len(kind) + 1, np.int32)
-    kinds = np.zeros(len(kind), np.int32)
+    kinds = np.zeros(n_kinds, np.int32)
     low = 0
     while low < len(nodes):
         node = nodes[low]
-        count = _find_peers(graph, weights, norms, node, similarity, peers)
+        count = _find_peers(graph, weighting, node, similarity, peers)
         total, cubes, closest = 1e-9, 1e-18, 0.0
         for i in range(count):
             value = similarity[peers[i]]
@@ -120,8 +130,7 @@ def describe(
             n_close += similarity[peers[i]] ** 3 * 300 > cubes
         own = range(graph.start[graph.node_start[node]], graph.start[graph.node_start[node + 1]])
         for edge in own:
-            near = graph.other[edge]
-            rarity[near] = 1 / (graph.start[graph.node_start[near + 1]] - graph.start[graph.node_start[near]])
+            rarity[graph.other[edge]] = 1 / graph.degrees[graph.other[edge]]
 
         while low < len(nodes) and nodes[low] == node:
             relation = relations[low]
@@ -184,11 +193,11 @@ def likeness(
 
 
 @kernel
-def nearest(graph: Adjacency, weights: np.ndarray, norms: np.ndarray, nodes: np.ndarray, found: np.ndarray) -> None:
+def nearest(graph: Adjacency, weighting: Weighting, blank: np.ndarray, nodes: np.ndarray, found: np.ndarray) -> None:
     """Fill each row of `found`, which starts as -1, with the closest peers of the node beside it."""
-    similarity, peers = np.zeros(len(norms) + 1, np.float32), np.empty(len(norms) + 1, np.int32)
+    similarity, peers = blank[: len(graph.node_start)], np.empty(len(graph.node_start), np.int32)
     for row in range(len(nodes)):
-        count, best = _find_peers(graph, weights, norms, nodes[row], similarity, peers), found[row]
+        count, best = _find_peers(graph, weighting, nodes[row], similarity, peers), found[row]
         for peer in peers[:count]:
             place = len(best)
             while place and similarity[best[place - 1]] < similarity[peer]:

@@ -37,6 +37,7 @@ class Adjacency(NamedTuple):
     other: np.ndarray
     back: np.ndarray
     key: np.ndarray
+    degrees: np.ndarray
     n_relations: int
 
     @classmethod
@@ -57,16 +58,13 @@ class Adjacency(NamedTuple):
             other=edges[order, 2],
             back=np.roll(slot_of_edge, len(graph.triples))[order],
             key=key,
+            degrees=np.bincount(edges[:, 0], minlength=graph.n_nodes).astype(np.int32),
             n_relations=n_relations,
         )
 
     @property
     def sizes(self) -> np.ndarray:
         return np.diff(self.start)
-
-    @property
-    def degrees(self) -> np.ndarray:
-        return np.diff(self.start[self.node_start])
 
     def slots(self, nodes: np.ndarray, relations: np.ndarray | int) -> np.ndarray:
         """One integer for each node and relation, as in `key`."""

@@ -5,17 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
+from kg_neo4j import workers
 from kg_neo4j.errors import DamagedModelError, require_known
+from kg_neo4j.job import estimate
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.settings import Options, Training, data_folder
 from kg_neo4j.store.database import Database
-from kg_neo4j.store.pull import pull
+from kg_neo4j.store.pull import count, pull
 
 if TYPE_CHECKING:
     from kg_neo4j.completion.fitted import Fitted
@@ -43,6 +46,8 @@ class Pulled:
         self.database, self.options, self.progress = database, options, progress
         self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
         with self.timing("pull"):
+            if not options.source_query:
+                estimate.check_reading(*count(database, options.exclude_types))
             self.snapshot = pull(
                 database, options.exclude_types, options.exclude_labels, progress, options.source_query
             )
@@ -98,7 +103,6 @@ class Pulled:
         """The model with its predictions, not yet saved, and how it came about. To `pin` it takes a full fit."""
         from kg_neo4j.completion import archive
         from kg_neo4j.completion.carry import Change
-        from kg_neo4j.completion.pipeline import Completion
         from kg_neo4j.completion.update import needs_refit, update
 
         fitted = self._saved(pin)
@@ -108,9 +112,20 @@ class Pulled:
         with self.timing("fit"):
             if fitted and not pin and not needs_refit(fitted, change := Change(fitted.graph, self.graph)):
                 return update(fitted, change, self.progress), UPDATED
-            completion = Completion(self.graph, self.options.training, self.progress)
-        with self.timing("predict"):
-            return completion.predict(), FULL
+        del fitted
+        return self._fit(), FULL
+
+    def _fit(self) -> "Fitted":
+        from kg_neo4j.job.fitting import fit
+        from kg_neo4j.learn.recipe import choose
+
+        graph, training = self.graph, self.options.training
+        counts = graph.n_nodes, len(graph.triples), graph.n_types, choose(graph, training).dim
+        self.progress(estimate.announce_fit(*counts, workers.current().size, training.time_budget), 1)
+        task = partial(fit, graph, training, self.folder())
+        fitted = workers.together(task, progress=self.progress, timing=self.timing)
+        assert fitted
+        return fitted
 
     def save(self, fitted: "Fitted") -> None:
         from kg_neo4j.completion import saved

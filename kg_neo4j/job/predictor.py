@@ -141,7 +141,7 @@ class Predictor:
             "stored": stage.graph.has(triples),
             "stored the other way round": stage.graph.has(triples[:, ::-1]) & stage.schema.once_per_pair[types],
             _REJECTED: np.isin(stage.schema.facts(triples), self._rejected),
-            _BARE: stage.degrees[triples[:, ::2]].min(1) == 0,
+            _BARE: stage.adjacency.degrees[triples[:, ::2]].min(1) == 0,
             "never predicted: the type does not join such nodes, or one has its only edge of it": ~stage.schema.admits(
                 triples, stage.graph, stage.adjacency
             ),
@@ -164,11 +164,11 @@ class Predictor:
             return self._known(transaction, np.array(ids))
 
         nodes = self._pulled.database.read(look_up)
-        if nodes.min() < 0 or not self._live.stage.degrees[nodes].all():
+        if nodes.min() < 0 or not self._live.stage.adjacency.degrees[nodes].all():
             self.refresh()
             nodes = self._pulled.database.read(look_up)
         for name, node in zip(names, nodes, strict=True):
-            if node < 0 or not self._live.stage.degrees[node]:
+            if node < 0 or not self._live.stage.adjacency.degrees[node]:
                 raise InputError(f"{name} has no relationship that was read, so there is nothing to predict from.")
         return nodes.tolist()
 

@@ -24,15 +24,15 @@ class Batch:
 
 
 def shared_pool(
-    edges: np.ndarray, n_nodes: int, size: int, negatives: int, random: np.random.Generator
+    edges: np.ndarray, n_nodes: int, size: int, negatives: int, random: np.random.Generator, groups: int = 1
 ) -> Iterator[Batch]:
-    """One group: the batch's own answers and some uniform nodes are every query's negatives."""
+    """A group's own answers and some uniform nodes are the negatives of all its queries."""
     rates = np.bincount(edges[:, 2], minlength=n_nodes) * size / len(edges) + negatives / n_nodes
     log_rates = np.log(np.maximum(rates, 1e-30), dtype=np.float32)
-    for chosen in _shuffled(len(edges), size, random):
-        nodes, relations, answers = edges[chosen].T
-        pool = np.concatenate([answers, random.integers(n_nodes, size=negatives)])[None]
-        yield Batch(Follow(Anchor(nodes[None]), relations[None]), pool, log_rates[pool])
+    for chosen in _shuffled(len(edges), groups * size, random):
+        nodes, relations, answers = edges.take(chosen, 0).T.reshape(3, groups, size)
+        pool = np.concatenate([answers, random.integers(n_nodes, size=(groups, negatives))], 1)
+        yield Batch(Follow(Anchor(nodes), relations), pool, log_rates[pool])
 
 
 def of_queries(
@@ -89,6 +89,7 @@ def _shuffled(count: int, size: int, random: np.random.Generator) -> Iterator[np
     waiting = np.empty(0, np.int64)
     while True:
         while len(waiting) < size:
-            waiting = np.concatenate([waiting, random.permutation(count)])
+            waiting, kept = np.concatenate([waiting, np.arange(count)]), len(waiting)
+            random.shuffle(waiting[kept:])
         yield waiting[:size]
         waiting = waiting[size:]

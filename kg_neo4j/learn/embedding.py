@@ -42,6 +42,11 @@ class Embedding:
     def device(self) -> torch.device:
         return self.nodes.weights.device
 
+    def forget_optimiser(self, device: torch.device | None = None) -> None:
+        """Keep the weights alone, which halves the memory."""
+        for name, table in self.tables.items():
+            setattr(self, name, Table(table.weights.to(device)))
+
     def relation_rows(self, relations: np.ndarray, gather: Gather = Table.gather) -> Tensor:
         if self.inverses:
             return gather(self.relations, relations)

@@ -35,6 +35,10 @@ class Recipe:
     regularisation: float
     shapes: Sequence[str] = ()
     """The shapes of the queries to train on. With none, it trains on the edges."""
+    groups: int = 1
+    """How many batches a step takes at once, each with a pool of its own."""
+    effort: float = 1
+    """The share of the usual work that `auto` gives to each node's paths and peers."""
 
     def build(self) -> Model:
         require_known("model", [self.model], MODELS)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 
-from kg_neo4j.progress import Budget
-
 CHECKS = 20
 PATIENCE = 2
 LEAST_GAIN = 0.0005
@@ -14,14 +12,14 @@ WIND_DOWN = 0.5
 class Schedule:
     """Yields each step's share of the learning rate: all of it, then falling to nothing over the last `WIND_DOWN`.
 
-    The end is the planned steps or the end of the budget, whichever is nearer. Once `quality` has not risen for
+    The end is the planned steps or the budget being all `used`, whichever is nearer. Once `quality` has not risen for
     `PATIENCE` checks, the fall begins at once, and takes a quarter of the time spent so far.
     """
 
     def __init__(
-        self, steps: int, steps_an_epoch: float, budget: Budget, quality: Callable[[], float] | None = None
+        self, steps: int, steps_an_epoch: float, used: Callable[[], float], quality: Callable[[], float] | None = None
     ) -> None:
-        self._steps, self._budget, self._quality = steps, budget, quality
+        self._steps, self._used, self._quality = steps, used, quality
         self._between_checks = math.ceil(max(steps_an_epoch, steps * (1 - WIND_DOWN) / CHECKS))
         self.done = 0.0
 
@@ -31,7 +29,7 @@ class Schedule:
         while position < end:
             yield min(1, (end - position) / (end - fall))
             step += 1
-            position = max(step / self._steps, self._budget.used)
+            position = max(step / self._steps, self._used())
             self.done = min(position / end, 1)
             if self._quality and position < fall and step % self._between_checks == 0:
                 quality = self._quality()

@@ -40,9 +40,10 @@ class Table:
     def _places(self) -> np.ndarray:
         return np.full(len(self.weights), -1, np.int32)
 
-    def on_cpu(self) -> "Table":
-        """The weights alone, without the optimiser's state."""
-        return Table(self.weights.cpu())
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """All that training changes."""
+        return {"weights": self.weights, "squares": self._squares}
 
     def fix(self, ids: np.ndarray, rows: Tensor) -> None:
         """Set these rows, and keep training from moving them."""

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,24 +15,40 @@ from kg_neo4j.errors import LearningError
 from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.learn import batches, losses
+from kg_neo4j.learn.checkpoint import Checkpoint
 from kg_neo4j.learn.device import product_dtype
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.recipe import Recipe
 from kg_neo4j.learn.schedule import Schedule
+from kg_neo4j.learn.shards import Shards
 from kg_neo4j.learn.table import Gradient, Penalty, Table
 from kg_neo4j.progress import Budget, Progress, silent
+from kg_neo4j.workers import ALONE, Team
 
 STAGE = "Training embeddings"
 GROUP_SIZE = 16
+MEETING = 16
+"""Every so many steps, a team averages its relations and takes the time from its leader."""
 
 
 class Trainer:
-    """Draws from its own generators only, so equal seeds give equal embeddings."""
+    """Draws from its own generators only, so equal seeds give equal embeddings.
 
-    def __init__(self, graph: Graph, recipe: Recipe, seed: int, device: torch.device) -> None:
-        self.recipe, self._dtype = recipe, product_dtype(device)
-        self.steps = 0
-        self._random = np.random.default_rng(seed)
+    In a team, `embedding` holds this process's share of the nodes, and checkpoints go to `folder` if there is one.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        recipe: Recipe,
+        seed: int,
+        device: torch.device,
+        team: Team = ALONE,
+        folder: Path | None = None,
+    ) -> None:
+        self.recipe, self._dtype, self._seed = recipe, product_dtype(device), seed
+        self._team, self._folder, self.steps = team, folder, 0
+        self._random = np.random.default_rng(seed + (team.rank << 32))
         model, generator = recipe.build(), torch.Generator().manual_seed(seed)
 
         def start(rows: int) -> Tensor:
@@ -38,10 +57,17 @@ class Trainer:
             return torch.randn(rows, recipe.dim, generator=generator).mul_(1e-3)
 
         relations = model.start_relations(start(graph.n_types * (2 if recipe.inverses else 1)))
-        nodes = start(graph.n_nodes)
+        if not team.leads:
+            generator.manual_seed(int(self._random.integers(2**32)))
+        nodes = start(len(range(team.rank, graph.n_nodes, team.size)))
         self.embedding = Embedding(model, Table(nodes.to(device)), Table(relations.to(device)), recipe.inverses)
         if recipe.shapes and model.network_size:
             self.embedding.network = Table(torch.randn(1, model.network_size, generator=generator).to(device))
+        self._shards = Shards(self.embedding.nodes, graph.n_nodes, team) if team.size > 1 else None
+
+    @property
+    def queries_a_step(self) -> int:
+        return self.recipe.batch * self.recipe.groups * self._team.size
 
     def train(
         self,
@@ -58,37 +84,80 @@ class Trainer:
 
         `only` gives the (node, relation, answer) edges to ask, in place of all in both directions.
         """
-        edges = both_ways(graph.triples) if only is None else only
-        steps_an_epoch = len(edges) / self.recipe.batch
-        check = (lambda: quality(self.embedding)) if quality else None
-        schedule = Schedule(math.ceil((epochs or self.recipe.epochs) * steps_an_epoch), steps_an_epoch, budget, check)
-        for rate, batch in zip(schedule, self._batches(graph, edges, only is None), strict=False):
+        steps_an_epoch = (2 * len(graph.triples) if only is None else len(only)) / self.queries_a_step
+        steps, first = math.ceil((epochs or self.recipe.epochs) * steps_an_epoch), self.steps
+        checkpoint = self._checkpoint(graph, steps, pace)
+        resumed, qualities = checkpoint.restore() if checkpoint else (0, [])
+        if resumed:
+            progress(f"Resuming from the checkpoint at step {resumed - first:,} of {steps:,}", 1)
+        used, checks = 0.0, count()
+
+        def check() -> float:
+            assert quality
+            if (number := next(checks)) == len(qualities):
+                embedding = self._whole()
+                qualities.append(self._team.agree(quality(embedding) if self._team.leads else 0))
+            return qualities[number]
+
+        # Up to a checkpoint the batches are drawn and dropped, so that the rest are those of an unbroken run.
+        schedule = Schedule(steps, steps_an_epoch, lambda: used, check if quality else None)
+        for rate, batch in zip(schedule, self._batches(graph, only), strict=False):
+            self.steps += 1
+            if self.steps <= resumed:
+                continue
             if not math.isfinite(self.step(batch, rate * pace * self.recipe.learning_rate)):
                 raise LearningError(
                     "Training broke down: the loss is no longer a number. Lower --learning-rate, or try another --seed."
                 )
+            if not self._shards:
+                used = budget.used
+            elif self.steps % MEETING == 0:
+                self._shards.average(self.embedding.relations)
+                used, due = self._team.agree((budget.used, checkpoint and checkpoint.due))
+                if checkpoint and due:
+                    checkpoint.save(self.steps, qualities)
             progress(STAGE, schedule.done)
         progress(STAGE, 1)
-        return self.embedding
+        return self._whole()
 
-    def _batches(self, graph: Graph, edges: np.ndarray, whole: bool) -> Iterator[batches.Batch]:
-        size, negatives, n_nodes = self.recipe.batch, self.recipe.negatives, graph.n_nodes
-        if self.recipe.shapes and whole:
+    def _checkpoint(self, graph: Graph, steps: int, pace: float) -> Checkpoint | None:
+        if not (self._shards and self._folder):
+            return None
+        tables = self.embedding.tables
+        state = {f"{name}.{key}": tensor for name in tables for key, tensor in tables[name].state.items()}
+        settings = graph.digest, self.recipe, self._seed, self.steps, steps, pace
+        return Checkpoint(self._folder, settings, self._team, state)
+
+    def _whole(self) -> Embedding:
+        if not self._shards:
+            return self.embedding
+        self._shards.average(relations := Table(self.embedding.relations.weights.clone()))
+        return replace(self.embedding, nodes=self._shards.whole(), relations=relations)
+
+    def _batches(self, graph: Graph, only: np.ndarray | None) -> Iterator[batches.Batch]:
+        size, groups, negatives = self.recipe.batch, self.recipe.groups, self.recipe.negatives
+        if self.recipe.shapes and only is None:
             return batches.of_queries(graph, self.recipe.shapes, size, negatives, self._random)
+        edges, n_nodes = both_ways(graph.triples) if only is None else only, len(self.embedding.nodes.weights)
+        if self._shards:
+            edges = self._shards.own_edges(edges)
         if self.recipe.loss == "margin":
-            return batches.corrupted(edges, n_nodes, size, negatives, self._random)
+            return batches.corrupted(edges, n_nodes, groups * size, negatives, self._random)
         if self.embedding.model.needs_groups:
-            return batches.by_relation(edges, n_nodes, size // GROUP_SIZE, GROUP_SIZE, negatives, self._random)
-        return batches.shared_pool(edges, n_nodes, size, negatives, self._random)
+            return batches.by_relation(edges, n_nodes, groups * size // GROUP_SIZE, GROUP_SIZE, negatives, self._random)
+        return batches.shared_pool(edges, n_nodes, size, negatives, self._random, groups)
 
     def step(self, batch: batches.Batch, rate: float) -> float:
         """Update the rows that `batch` names, and return its loss."""
-        embedding, model = self.embedding, self.embedding.model
-        gathered: list[tuple[Table, np.ndarray, Tensor]] = []
+        embedding, model, shards = self.embedding, self.embedding.model, self._shards
+        gathered: list[tuple[Table, np.ndarray | None, Tensor]] = []
 
         def gather(table: Table, ids: np.ndarray) -> Tensor:
-            gathered.append((table, ids, table.gather(ids).requires_grad_()))
-            return gathered[-1][2]
+            if shards and table is embedding.nodes and ids is not batch.pool:
+                gathered.append((table, None, shards.borrow(ids)))
+            else:
+                gathered.append((table, ids, table.gather(ids)))
+            return gathered[-1][2].requires_grad_()
 
         vectors, relation = embedding.embed(batch.query, gather)
         assert relation is not None
@@ -101,20 +170,23 @@ class Trainer:
             loss = losses.sampled_softmax(scores, log_rates, model.compare.sharpness)
         values = torch.autograd.grad(loss, [rows for _, _, rows in gathered], materialize_grads=True)
 
+        def gradient(ids: np.ndarray | None, rows: Tensor, value: Tensor) -> Gradient:
+            if ids is None:
+                assert shards
+                return shards.repay(value)
+            return Gradient(ids, rows.detach(), value)
+
         # Negatives follow the answers in a pool, and pay no penalty. Nor do translations, angles and projections.
         weight = 3 * self.recipe.regularisation / model.compare.sharpness
         for table in embedding.tables.values():
             penalty = weight * (table is embedding.nodes or not model.distance)
             gradients = [
-                Gradient(ids, rows.detach(), value)
+                gradient(ids, rows, value)
                 for (owner, ids, rows), value in zip(gathered, values, strict=True)
                 if owner is table
             ]
             if gradients:
                 table.update(gradients, Penalty(penalty, vectors.shape[1], model.parts), rate)
-        if self.recipe.loss == "margin":
-            embedding.nodes.rescale(
-                np.concatenate([ids.ravel() for table, ids, _ in gathered if table is embedding.nodes])
-            )
-        self.steps += 1
+            if self.recipe.loss == "margin" and table is embedding.nodes:
+                table.rescale(np.concatenate([each.ids.ravel() for each in gradients]))
         return loss.item()

@@ -88,4 +88,8 @@ class Model:
     @property
     def needs_groups(self) -> bool:
         """Whether the queries that share a pool must share their relation too."""
+        return self.projects
+
+    @property
+    def projects(self) -> bool:
         return type(self).project is not Model.project

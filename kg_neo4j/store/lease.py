@@ -6,12 +6,15 @@ locks them all. Of any two contenders, at least one therefore sees the other, an
 
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from kg_neo4j.errors import BusyError, KgError, StatementError
+from kg_neo4j.progress import Budget
 from kg_neo4j.store.database import Database, Transaction
 from kg_neo4j.store.names import LEASE
+from kg_neo4j.workers import launched
 
 SECONDS = 40.0
 """How long the lease outlives its last heartbeat, and how long one of its transactions may hold its locks."""
@@ -36,7 +39,15 @@ def leased(database: Database) -> Iterator[None]:
                 database.write(lambda transaction: None)
 
     try:
-        _acquire(database, holder)
+        # torchrun starts a lost job again at once, while that job's lease is still running out.
+        patience = Budget(1.25 * SECONDS * launched())
+        while not _acquire(database, holder):
+            if patience.left < 0:
+                raise BusyError(
+                    f"Another kg-neo4j job is writing to {database.name!r}. Try again when it has finished. "
+                    "If it was killed, its lease runs out within a minute."
+                )
+            time.sleep(SECONDS / BEATS)
         database.fence = renew, SECONDS
         threading.Thread(target=beat, daemon=True).start()
         yield
@@ -47,7 +58,7 @@ def leased(database: Database) -> Iterator[None]:
             database.write_once(lambda tx: tx.rows(f"MATCH (l:{LEASE} {{holder: $holder}}) DELETE l", holder=holder))
 
 
-def _acquire(database: Database, holder: str) -> None:
+def _acquire(database: Database, holder: str) -> bool:
     def contend(transaction: Transaction) -> bool:
         transaction.rows(f"MATCH (l:{LEASE}) WITH l ORDER BY id(l) SET l.locked = true")
         rows = transaction.rows(f"MATCH (l:{LEASE}) RETURN l.holder, l.held AND l.until > datetime.realtime()")
@@ -61,9 +72,5 @@ def _acquire(database: Database, holder: str) -> None:
     database.write(lambda transaction: transaction.rows(statement, holder=holder, seconds=SECONDS))
     # A refusal here means that a rival has deleted a node under us, or that a stalled one holds the lock.
     with suppress(StatementError):
-        if database.write(contend, seconds=SECONDS / BEATS):
-            return
-    raise BusyError(
-        f"Another kg-neo4j job is writing to {database.name!r}. Try again when it has finished. "
-        "If it was killed, its lease runs out within a minute."
-    )
+        return database.write(contend, seconds=SECONDS / BEATS)
+    return False

@@ -20,6 +20,7 @@ from kg_neo4j.store.nodes import Contents, Reading, read_contents, read_keys, re
 
 NODES_A_STATEMENT = 5_000
 EDGES_A_STATEMENT = 1_000_000
+FEW_TYPES = 40
 MAX_NODE_ID = 2**31 - 1
 STAGE = "Reading the graph"
 
@@ -58,6 +59,13 @@ def labels_in_use(database: Database) -> list[str]:
     return [name for (name,) in database.rows("CALL db.labels()")]
 
 
+def count(database: Database, unread_types: Sequence[str] = ()) -> tuple[int, int]:
+    """The nodes and relationships, ours included, from the counts that Neo4j keeps."""
+    nodes, edges = (database.rows(f"MATCH {pattern} RETURN count(*)")[0][0] for pattern in ("()", "()-[]->()"))
+    unread = (database.rows(f"MATCH ()-[r:{quote(name)}]->() RETURN count(r)")[0][0] for name in set(unread_types))
+    return nodes, edges - sum(unread)
+
+
 def pull(
     database: Database,
     unread_types: Sequence[str] = (),
@@ -82,19 +90,30 @@ def pull(
 
 
 def _pull_all(database: Database, reading: Reading, types: list[str], progress: Progress) -> Snapshot:
-    listed = database.rows(f"MATCH (n) WHERE {is_readable('n')} RETURN collect(id(n))", unread=reading.unread_labels)[
-        0
-    ][0]
-    _require_small_ids(listed)
+    statement = f"MATCH (n) WHERE {is_readable('n')} WITH id(n) AS id RETURN id / {2**20} AS page, collect(id)"
+    listed = np.concatenate(
+        [np.empty(0, int), *(ids for _, ids in database.rows(statement, unread=reading.unread_labels))]
+    )
+    _require_small_ids(listed.max(initial=0))
+    some_nodes = np.split(listed, range(NODES_A_STATEMENT, len(listed), NODES_A_STATEMENT)) if len(listed) else []
     # Nodes come first. If an id changes hands before the edges are read, the node then fails its check.
     with ThreadPoolExecutor(3) as pool:
-        some_nodes = batches(listed, NODES_A_STATEMENT)
-        parts = list(pool.map(lambda ids: database.read(partial(read_contents, reading=reading, ids=ids)), some_nodes))
-        progress(STAGE, 0.2)
-        pairs = {}
-        for name, found in zip(types, pool.map(_EdgeReader(database, listed), types), strict=True):
-            pairs[name] = found
-            progress(STAGE, 0.2 + 0.7 * len(pairs) / len(types))
+        parts = []
+        for found in pool.map(
+            lambda ids: database.read(partial(read_contents, reading=reading, ids=ids.tolist())), some_nodes
+        ):
+            parts.append(found)
+            progress(STAGE, 0.5 * len(parts) / len(some_nodes))
+        # A whole type at once is quickest, but it must fit in the server's memory, and each takes a plan of its own.
+        if len(types) <= FEW_TYPES and count(database)[1] <= EDGES_A_STATEMENT:
+            pairs = dict(zip(types, pool.map(partial(_edges_of_type, database), types), strict=True))
+        else:
+            pieces: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in types}
+            for done, rows in enumerate(pool.map(partial(_edges_from, database, reading), some_nodes)):
+                for name in rows.keys() & pieces.keys():
+                    pieces[name].append(rows[name])
+                progress(STAGE, 0.5 + 0.4 * done / len(some_nodes))
+            pairs = {name: np.concatenate(pieces.pop(name)) for name in types}
     snapshot, weak = _assemble(database, reading, parts, pairs)
     if weak.any():
         around = neighbourhoods(snapshot.graph.triples, hash_texts(snapshot.graph.types), snapshot.ids, weak)
@@ -104,7 +123,7 @@ def _pull_all(database: Database, reading: Reading, types: list[str], progress: 
 
 def _pull_query(transaction: Transaction, database: Database, reading: Reading, query: str) -> Snapshot:
     """In one transaction, so that no id changes hands between the edges and their nodes."""
-    _require_small_ids([transaction.value("MATCH (n) RETURN coalesce(max(id(n)), 0)")])
+    _require_small_ids(transaction.value("MATCH (n) RETURN coalesce(max(id(n)), 0)"))
     pairs = source.read_edges(transaction, query, reading.unread_labels)
     require_known("relationship type", reading.unread_types, pairs)
     pairs = {name: packed for name, packed in pairs.items() if name not in reading.unread_types}
@@ -119,8 +138,8 @@ def _pull_query(transaction: Transaction, database: Database, reading: Reading, 
     return snapshot
 
 
-def _require_small_ids(ids: list[int]) -> None:
-    if max(ids, default=0) > MAX_NODE_ID:
+def _require_small_ids(largest: int) -> None:
+    if largest > MAX_NODE_ID:
         raise InputError(f"This database has node ids above {MAX_NODE_ID:,}. Copy the part to complete into its own.")
 
 
@@ -165,27 +184,24 @@ def read_times(database: Database, snapshot: Snapshot, name: str, query: str | N
     return times
 
 
-class _EdgeReader:
-    """Reads a type's edges as `source << 32 | target`: whole if it is small, else a share of the sources at a time."""
+def _edges_of_type(database: Database, name: str) -> np.ndarray:
+    """As `source << 32 | target`."""
+    theirs = f"NOT {is_ours('r')}" if name.startswith(PREDICTED) else "true"
+    [(values,)] = database.rows(
+        f"MATCH (source)-[r:{quote(name)}]->(target) WHERE {theirs} RETURN collect({source.PACKED})"
+    )
+    return np.fromiter(values, np.int64, len(values))
 
-    def __init__(self, database: Database, ids: list[int]) -> None:
-        self._database, self._ids = database, ids
-        self._large = database.rows("MATCH ()-[r]->() RETURN count(r)")[0][0] > EDGES_A_STATEMENT
 
-    def __call__(self, name: str) -> np.ndarray:
-        theirs = f"NOT {is_ours('r')}" if name.startswith(PREDICTED) else "true"
-        match = f"MATCH (a)-[r:{quote(name)}]->(b)"
-        collect = f"WHERE {theirs} {{}} RETURN collect(id(a) * {2**32} + id(b))"
-        count = self._database.rows(f"{match} RETURN count(r)")[0][0] if self._large else 0
-        shares = 1 + count // EDGES_A_STATEMENT
-        if shares == 1:
-            return self._packed(f"{match} {collect.format('')}")
-        statement = f"{match} {collect.format('AND id(a) IN $ids')}"
-        return np.concatenate([self._packed(statement, ids=self._ids[share::shares]) for share in range(shares)])
-
-    def _packed(self, statement: str, **parameters: list[int]) -> np.ndarray:
-        values = self._database.rows(statement, **parameters)[0][0]
-        return np.fromiter(values, np.int64, len(values))
+def _edges_from(database: Database, reading: Reading, ids: np.ndarray) -> dict[str, np.ndarray]:
+    """Likewise, for each type that leaves these nodes."""
+    rows = database.rows(
+        f"MATCH (source)-[r]->(target) WHERE id(source) IN $ids AND NOT type(r) IN $types AND NOT {is_ours('r')} "
+        f"RETURN type(r), collect({source.PACKED})",
+        ids=ids.tolist(),
+        types=reading.unread_types,
+    )
+    return {name: np.fromiter(values, np.int64, len(values)) for name, values in rows}
 
 
 def _triples(ids: np.ndarray, pairs: dict[str, np.ndarray]) -> tuple[list[str], np.ndarray]:
@@ -198,11 +214,11 @@ def _triples(ids: np.ndarray, pairs: dict[str, np.ndarray]) -> tuple[list[str], 
     for name, packed in pairs.items():
         heads, tails = place.take(packed >> 32, mode="clip"), place.take(packed & 0xFFFFFFFF, mode="clip")
         read = (heads | tails) >= 0
-        if count := int(read.sum()):
-            rows = triples[:, size : size + count]
+        if kept := int(read.sum()):
+            rows = triples[:, size : size + kept]
             rows[0], rows[1], rows[2] = heads[read], len(types), tails[read]
             types.append(name)
-            size += count
+            size += kept
     return types, triples[:, :size].T
 
 

@@ -1,0 +1,137 @@
+"""The processes that `torchrun` starts, which share a fit through `torch.distributed`.
+
+The first one leads: it alone talks to Neo4j. The others wait in `team()` for a function to run with it.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from kg_neo4j.errors import WorkerError
+
+PATIENCE = timedelta(days=30)
+"""A follower waits this long for the leader, which may be writing or asleep. A dead process is noticed at once."""
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every process must call the same methods in the same order."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def agree(self, value: T) -> T:
+        """The leader's value."""
+        values = [value]
+        if self.size > 1:
+            self.call("broadcast_object_list", values)
+        return values[0]
+
+    def hear(self) -> Any:
+        """`agree` for a follower, which has no value of its own."""
+        return self.agree(None)
+
+    def collect(self, value: T) -> list[T]:
+        """Every process's value."""
+        values = [value] * self.size
+        if self.size > 1:
+            self.call("all_gather_object", values, value)
+        return values
+
+    def report(self, value: T) -> list[T]:
+        """Every process's value for the leader, and nothing for the others."""
+        values = [value] * self.size * self.leads
+        if self.size > 1:
+            self.call("gather_object", value, values or None)
+        return values
+
+    def part(self, count: int) -> slice:
+        """This process's share of so many rows."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    @staticmethod
+    def call(collective: str, *arguments: Any, **options: Any) -> None:
+        import torch.distributed
+
+        try:
+            getattr(torch.distributed, collective)(*arguments, **options)
+        except (RuntimeError, ValueError) as error:
+            said = str(error).partition("\n")[0][:200]
+            raise WorkerError(
+                f"Another worker has stopped or cannot be reached ({said}).\n"
+                "Start the same command again: it resumes from the last checkpoint."
+            ) from None
+
+
+ALONE = Team()
+_joined = [ALONE]
+
+
+def launched() -> bool:
+    """Whether `torchrun` started this process."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def current() -> Team:
+    return _joined[-1]
+
+
+@contextmanager
+def team() -> Iterator[bool]:
+    """Under `torchrun`, fits inside this block are shared. It gives true to the one process that should ask for them.
+
+    The others get false, once that one has left its block.
+    """
+    if not launched() or int(os.environ["WORLD_SIZE"]) == 1:
+        yield True
+        return
+    joined = _join()
+    try:
+        if joined.leads:
+            _joined.append(joined)
+        while not joined.leads and (task := joined.hear()):
+            task(team=joined)
+        yield joined.leads
+    finally:
+        if current() is joined:
+            with suppress(WorkerError):
+                _joined.pop().agree(None)
+        _leave()
+
+
+def together(task: Callable[..., T], **own: Any) -> T:
+    """Call `task(team=...)` in every process, and return this one's result. Only this one passes `own` as well."""
+    joined = current()
+    try:
+        return joined.agree(task)(team=joined, **own)
+    except BaseException:
+        if joined is not ALONE:  # The others are at some unknown point of the task, so they cannot be given another.
+            _joined.pop()
+            _leave()
+        raise
+
+
+def _join() -> Team:
+    import torch
+
+    joined = Team(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    Team.call("init_process_group", backend, timeout=PATIENCE)
+    return joined
+
+
+def _leave() -> None:
+    import torch.distributed
+
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
