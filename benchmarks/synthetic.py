@@ -1,6 +1,6 @@
 """Seeded typed graphs of any size, with skewed degrees and planted rules, and a quick way into a local Neo4j.
 
-There are five edges a node. Nodes fall into communities of about 200, and each has a Pareto-distributed popularity.
+By default there are five edges a node. Nodes fall into communities of about 200, and each has a Pareto-distributed popularity.
 Most types pick their targets by popularity, mainly inside the community, which embeddings can learn. KNOWS is mostly
 mutual, and LIVES_IN and STUDIES follow path rules, with exceptions.
 """
@@ -54,9 +54,9 @@ class _World:
         return np.stack([first[rows, 0], np.where(kept, targets, self.random.permutation(targets))], 1)
 
 
-def generate(n_edges, seed=0, n_types=8, hub=0):
+def generate(n_edges, seed=0, n_nodes=None, n_types=8, hub=0):
     """A graph of `n_edges`. More types split the eight by community. One more may join `hub` nodes to a single one."""
-    n, random = n_edges // 5, np.random.default_rng(seed)
+    n, random = n_nodes or n_edges // 5, np.random.default_rng(seed)
     world = _World(n, random)
     works = world.link(random.permutation(world.nodes["Person"])[: int(0.42 * n)], "Company", 0.85)
     based = world.link(world.nodes["Company"], "City", 0.7)

@@ -37,15 +37,13 @@ def test_path_features_are_the_precisions_of_the_paths_that_exist(graph):
         expected[h, :, t, min(len(shape), 4) - 1] += [held[shape, r] / (tried[shape] + 5) for r in range(4)]
 
     features = np.zeros((NODES * 4 * NODES, len(paths.PATH_FEATURES)), np.float32)
-    paths.describe(
-        adjacency, paths.Paths.room(2 * len(graph.triples)), paths.mine(adjacency, 0), *every_question(), features
-    )
+    paths.describe(adjacency, paths.Paths.room(adjacency), paths.mine(adjacency, 0), *every_question(), features)
     assert features[:, 1::4] == pytest.approx(expected.reshape(len(features), -1), abs=1e-4)
 
 
 @given(graphs)
 def test_rules_suggest_the_new_nodes_that_they_pull_hardest(graph):
-    adjacency, room = Adjacency.of(graph), paths.Paths.room(2 * len(graph.triples))
+    room = paths.Paths.room(adjacency := Adjacency.of(graph))
     rules, (nodes, relations, others) = paths.mine(adjacency, 0), every_question()
     features = np.zeros((len(nodes), len(paths.PATH_FEATURES)), np.float32)
     paths.describe(adjacency, room, rules, nodes, relations, others, features)
@@ -55,9 +53,13 @@ def test_rules_suggest_the_new_nodes_that_they_pull_hardest(graph):
 
     found, strongest = np.full(3 * len(pull), -1, np.int32), np.zeros((len(pull), 2), np.float32)
     asked = nodes[::NODES].copy(), relations[::NODES].copy()
-    paths.suggest(adjacency, room, rules, *asked, np.arange(len(pull) + 1) * 3, found, strongest)
+    pulls = np.zeros(len(found), np.float32)
+    paths.suggest(adjacency, room, rules, *asked, np.arange(len(pull) + 1) * 3, found, pulls, strongest)
     picked = np.take_along_axis(np.pad(pull, ((0, 0), (0, 1))), found.reshape(-1, 3), 1)
     assert np.sort(picked) == pytest.approx(np.sort(pull)[:, -3:], abs=1e-4)
+    assert pulls == pytest.approx(picked.ravel(), abs=1e-4)
+    assert not room.blank.any()
+    assert (room.last == -1).all()
 
 
 @given(graphs)
@@ -69,7 +71,9 @@ def test_peers_vote_by_their_cosine(graph):
     cosine = vectors @ vectors.T * (1 - np.eye(NODES))
 
     features = np.zeros((has.size, len(peers.PEER_FEATURES)), np.float32)
-    peers.describe(adjacency, *peers.slot_weights(adjacency), graph.kind.astype(np.int64), *every_question(), features)
+    blank, kind = paths.Paths.room(adjacency).blank, graph.kind.astype(np.int64)
+    peers.describe(adjacency, peers.Weighting.of(adjacency), blank, kind, len(graph.kinds), *every_question(), features)
+    assert not blank.any()
     assert features[:, 0] == pytest.approx(np.einsum("hp,prt->hrt", cosine, has).ravel(), abs=1e-4)
 
 
@@ -82,7 +86,11 @@ def test_a_rule_that_names_a_node_has_the_share_of_its_cases_that_hold(graph):
     expected = (precision[:, :, None] * slots).max(1).ravel()
 
     features, records = np.zeros((has.size, len(constants.CONSTANT_FEATURES)), np.float32), np.zeros((has.size, 3), int)
-    constants.describe(adjacency, constants.habits(adjacency).diagonal().copy(), *every_question(), features)
-    constants.strongest(adjacency, *every_question(), records)
+    blank = paths.Paths.room(adjacency).blank
+    constants.describe(
+        adjacency, 1.0, blank, constants.habits(adjacency).diagonal().copy(), *every_question(), features
+    )
+    constants.strongest(adjacency, 1.0, blank, *every_question(), records)
+    assert not blank.any()
     assert features[:, 0] == pytest.approx(expected, abs=1e-5)
     assert records[:, 1] / (records[:, 2] + constants.DOUBT) == pytest.approx(expected)

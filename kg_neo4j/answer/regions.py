@@ -1,6 +1,8 @@
 """The `box` and `point` engines. A question becomes some regions, one for each way through its unions and anchors."""
 
+from itertools import chain, product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,55 +31,78 @@ def train_on_queries(graph: Graph, training: Training, progress: Progress) -> Em
     return Embedded(graph, training, recipe, embedding)
 
 
+class _Found(NamedTuple):
+    """A row for each region."""
+
+    regions: Tensor
+    so_far: Tensor
+    """The distance that it took to get there."""
+    at: np.ndarray
+    """The node, if the region is just one. Otherwise -1."""
+    but: list[list[int]]
+    """The nodes that it has just left."""
+
+
 class Regions:
     def __init__(self, model: Embedded) -> None:
         self.model, self.embedding, adjacency = model, model.embedding, Adjacency.of(model.graph)
         self.schema, self.linked = Schema.of(model.graph, adjacency), adjacency.degrees > 0
 
     def infer(self, question: Question, members: Members) -> Inferred:
-        return Inferred(1 / (1 + np.min([self._distances(each, members) for each in plan(question, self.schema)], 0)))
+        distances = np.min([self._distances(each, members) for each in plan(question, self.schema)], 0)
+        return Inferred(2 / (2 + distances + np.hypot(distances, 2)))  # About 1 / (1 + distance), and never over 1.
 
     def _distances(self, nearest: Nearest, members: Members) -> np.ndarray:
-        regions, so_far = self.regions(nearest.source, members)
+        model, (regions, so_far, _, but) = self.embedding.model, self._regions(nearest.source, members)
         nodes, allowed = self.embedding.nodes.weights, np.zeros(len(self.model.graph.kinds), bool)
         distances, size = np.full(len(nodes), np.inf), max(1, SCORES_A_BLOCK // len(nodes))
+        so_far = so_far - model.remoteness(regions)
         for start in range(0, len(regions), size):
-            scores = self.embedding.model.compare.all(regions[None, start : start + size], nodes[None])[0]
-            distances = np.minimum(distances, (so_far[start : start + size, None] - scores).amin(0).numpy())
+            block = slice(start, start + size)
+            each = (so_far[block, None] - model.compare.all(regions[None, block], nodes[None])[0]).numpy()
+            for row, left in zip(each, but[block], strict=True):
+                row[left] = np.inf
+            distances = np.minimum(distances, each.min(0))
         allowed[nearest.kinds] = True
         kept = np.all([allowed[self.model.graph.kind], self.linked, *map(members, nearest.conditions)], 0)
         return np.where(kept, distances, np.inf)
 
-    def regions(self, part: Plan, members: Members) -> tuple[Tensor, Tensor]:
-        """A row for each region, and the distance that it took to get there."""
+    def _points(self, nodes: np.ndarray, so_far: np.ndarray) -> _Found:
+        regions = self.embedding.model.start(self.embedding.nodes.gather(nodes))
+        return _Found(regions, torch.from_numpy(so_far).float(), nodes, [[]] * len(nodes))
+
+    def _regions(self, part: Plan, members: Members) -> _Found:
         embedding, model = self.embedding, self.embedding.model
         match part:
             case Start(question):
                 nodes = np.flatnonzero(members(question) & self.linked)
                 _require_few(len(nodes), question.place)
-                return model.start(embedding.nodes.gather(nodes)), torch.zeros(len(nodes))
+                return self._points(nodes, np.zeros(len(nodes)))
             case Nearest():
                 distances = self._distances(part, members)
                 nodes = np.argsort(distances, kind="stable")[: min(BEAM, np.isfinite(distances).sum())]
-                return model.start(embedding.nodes.gather(nodes)), torch.from_numpy(distances[nodes]).float()
-            case Move(source, relations):
-                regions, so_far = self.regions(source, members)
+                return self._points(nodes, distances[nodes])
+            case Move(source, relations, leaves):
+                regions, so_far, at, _ = self._regions(source, members)
                 _require_few(len(regions) * len(relations))
                 moved = model.follow(regions[:, None], embedding.relation_rows(np.array(relations, int))[None])
-                return moved.flatten(0, 1), so_far.repeat_interleave(len(relations))
+                but = [[node] if leaves and node >= 0 else [] for node in at.repeat(len(relations))]
+                return _Found(moved.flatten(0, 1), so_far.repeat_interleave(len(relations)), np.full(len(but), -1), but)
             case Join(parts):
-                each, lengths = zip(*(self.regions(each, members) for each in parts), strict=True)
-                return torch.cat(each), torch.cat(lengths)
+                each, lengths, ats, buts = zip(*(self._regions(each, members) for each in parts), strict=True)
+                return _Found(torch.cat(each), torch.cat(lengths), np.concatenate(ats), list(chain(*buts)))
             case Meet(parts):
                 if embedding.network is None:
                     raise InputError(f"{self.model.recipe.model} follows paths only. Drop --model to intersect them.")
-                found = [self.regions(each, members) for each in parts]
-                _require_few(prod(len(regions) for regions, _ in found))
-                ways = torch.cartesian_prod(*(torch.arange(len(regions)) for regions, _ in found)).T
-                chosen = [
-                    torch.stack([pair[column][way] for pair, way in zip(found, ways, strict=True)]) for column in (0, 1)
-                ]
-                return model.intersect(chosen[0], embedding.network.weights[0]), chosen[1].sum(0)
+                found = [self._regions(each, members) for each in parts]
+                _require_few(prod(len(each.regions) for each in found))
+                ways = torch.cartesian_prod(*(torch.arange(len(each.regions)) for each in found)).T
+                regions = torch.stack([each.regions[way] for each, way in zip(found, ways, strict=True)])
+                so_far = torch.stack([each.so_far[way] for each, way in zip(found, ways, strict=True)]).sum(0)
+                but = [list(chain(*way)) for way in product(*(each.but for each in found))]
+                return _Found(
+                    model.intersect(regions, embedding.network.weights[0]), so_far, np.full(len(but), -1), but
+                )
 
 
 def _require_few(count: int, place: str = "") -> None:

@@ -31,7 +31,9 @@ class Holdout:
         if self.sampled.min() == 1:
             return np.ones(len(triples), bool)
         heads, types, tails = triples.T
-        return uniform((np.minimum(heads, tails).astype(np.int64) << 32) + np.maximum(heads, tails)) < self.sampled[types]
+        return (
+            uniform((np.minimum(heads, tails).astype(np.int64) << 32) + np.maximum(heads, tails)) < self.sampled[types]
+        )
 
 
 def hold_out(schema: Schema, seed: int) -> Holdout:

@@ -26,7 +26,9 @@ class Live:
     def __init__(self, fitted: Fitted, stage: Stage | None = None) -> None:
         if stage is None:
             adjacency = Adjacency.of(fitted.graph)
-            rules = mine(adjacency, fitted.training.seed, fitted.recipe.effort) if fitted.training.model == "auto" else None
+            rules = (
+                mine(adjacency, fitted.training.seed, fitted.recipe.effort) if fitted.training.model == "auto" else None
+            )
             stage = Stage(fitted.graph, adjacency, Schema.of(fitted.graph, adjacency), fitted.embedding, rules)
         self.fitted, self.stage, self._describer = fitted, stage, Describer(stage)
         # A ranker from an earlier release takes fewer features.

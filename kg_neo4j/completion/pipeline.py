@@ -131,7 +131,9 @@ class Completion:
         self._ranker = fit_ranker(examples, self._graph.n_types, self._training.seed, budget.share(0.5), self._progress)
         scores = self._ranker.score(examples.features, examples.types, examples.parts)
         by_fold = zip(folds, np.split(scores, np.cumsum([len(fold.triples) for fold in folds])[:-1]), strict=True)
-        self._calibrate(holdout, [Facts.merge(self._schema, fold.triples, fold.twinned, each) for fold, each in by_fold])
+        self._calibrate(
+            holdout, [Facts.merge(self._schema, fold.triples, fold.twinned, each) for fold, each in by_fold]
+        )
 
     def _examples(self, holdout: Holdout, triples: np.ndarray, rows: np.ndarray) -> Examples:
         types, held = triples[:, 1].copy(), self._graph.has(triples)
@@ -172,7 +174,9 @@ class Completion:
         stretches, count = [], 1 + len(own) // AT_ONCE
         for number, rows in enumerate(np.array_split(own, count)):
             report = part(progress, PREDICTING, 0.4 + 0.45 * number / count, 0.4 + 0.45 * (number + 1) / count)
-            scores, likely, features = self._score(describer, replace(candidates, triples=candidates.triples[rows]), report)
+            scores, likely, features = self._score(
+                describer, replace(candidates, triples=candidates.triples[rows]), report
+            )
             stretches.append((scores, rows[likely], features))
         if self._folder:
             discard(self._folder, team)

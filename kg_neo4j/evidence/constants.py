@@ -21,7 +21,9 @@ HABIT_FEATURES = ["best_habit", "mean_habit", "least_habit"]
 
 
 @kernel
-def _tally(graph: Adjacency, effort: float, low: int, high: int, shared: np.ndarray, touched: np.ndarray, roles: np.ndarray) -> int:
+def _tally(
+    graph: Adjacency, effort: float, low: int, high: int, shared: np.ndarray, touched: np.ndarray, roles: np.ndarray
+) -> int:
     """Count how many of the nodes `other[low:high]` are in each slot, and have each relation. Many are sampled."""
     work = 0
     for member in graph.other[low : high : 1 + (high - low) // 64]:

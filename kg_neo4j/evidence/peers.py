@@ -56,9 +56,7 @@ def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
 
 
 @kernel
-def _find_peers(
-    graph: Adjacency, weighting: Weighting, node: int, similarity: np.ndarray, peers: np.ndarray
-) -> int:
+def _find_peers(graph: Adjacency, weighting: Weighting, node: int, similarity: np.ndarray, peers: np.ndarray) -> int:
     """Fill in each node's cosine with `node`, leaving out the largest shared slots if there is too much to add up."""
     own = range(graph.start[graph.node_start[node]], graph.start[graph.node_start[node + 1]])
     weights, norms, effort = weighting

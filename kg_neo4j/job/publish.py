@@ -80,6 +80,7 @@ def _parameters(regions: "Regions") -> tuple[dict[str, Any], list[dict[str, Any]
             "inverse": bool(relation & 1),
             "shift": row[:dim].tolist(),
             "growth": row[dim:].abs().tolist(),
+            "loops": bool(regions.schema.has_loops[relation >> 1]),
             "kinds": np.unique(regions.schema.kind_pairs(relation)[1]).tolist(),
         }
         for relation, row in enumerate(rows)
@@ -88,6 +89,7 @@ def _parameters(regions: "Regions") -> tuple[dict[str, Any], list[dict[str, Any]
         "dim": dim,
         "hidden": gqe.HIDDEN,
         "inside": boxes.INSIDE,
+        "remote": query2box.REMOTE,
         "gateBias": query2box.GATE_BIAS,
     }, relations
 

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.questions import Anchor, Follow
 
-PROBED = 8
+PROBED = 24
 NUMBERS_A_CODE = 2
 SAMPLED = 64
 MOST_FOUND = 2_048

@@ -17,6 +17,9 @@ BRIEF_EPOCHS = 8
 WORK_A_SECOND = 2e7
 """Queries times numbers a node that two cores get through three times in a second."""
 SMALL = 500_000
+LARGE = 5_000_000
+"""Queries. From here on, the retriever's step takes many small batches, which costs less for each query."""
+THOROUGH_NODES = 50_000
 DENSE = 20
 """Edges a node. Sparser graphs need a larger penalty and larger steps."""
 
@@ -57,6 +60,7 @@ def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
         raise InputError(f"--dim is {training.dim}. For {name}, give {even} number up to {8 * model.usual_dim:,}.")
 
     sparseness = float(np.clip(DENSE * graph.n_nodes / len(graph.triples), 1, 10)) ** (1 / 3)
+    batch, groups = int(np.clip(queries // 50, 64, 512)), 1
     if thorough or training.model != "auto":
         size = 2 ** int(np.log2(np.clip(min(2 * queries**0.5, 1e9 / queries), 64, model.usual_dim)))
         if training.norm == 1 or not model.multiplies:  # No matrix product, so a step costs several times as much.
@@ -70,6 +74,8 @@ def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
         negatives, penalty = np.clip(graph.n_nodes // 64, 256, 1024), model.penalty * sparseness
     else:
         size, epochs, rate, negatives, penalty = 128, np.clip(2e6 / queries, 3, BRIEF_EPOCHS), 0.3, 256, 0.04
+        if queries > LARGE:
+            size, negatives, batch, groups = 128 if sparseness == 1 else 64, 128, 128, 16
     if margin:
         negatives, penalty = 1, 0
     elif model(2, training.norm).needs_groups:  # Each group of a batch has its own copy of the negatives.
@@ -81,10 +87,12 @@ def choose(graph: Graph, training: Training, thorough: bool = False) -> Recipe:
         inverses=not margin if training.inverses is None else training.inverses,
         loss=training.loss,
         epochs=training.epochs or float(epochs),
-        batch=int(np.clip(queries // 50, 64, 512)),
+        batch=batch,
         negatives=training.negatives or int(min(negatives, graph.n_nodes)),
         learning_rate=training.learning_rate or rate,
         regularisation=penalty if training.regularisation is None else training.regularisation,
+        groups=groups,
+        effort=float(np.clip(THOROUGH_NODES / graph.n_nodes, 0.2, 1)),
     )
 
 
@@ -101,4 +109,5 @@ def choose_for_queries(graph: Graph, training: Training) -> Recipe:
         epochs=training.epochs or float(np.clip((1e7 if model.multiplies else 2e7) / queries, 3, 60)),
         learning_rate=training.learning_rate or 0.85 * recipe.learning_rate,
         batch=int(np.clip(queries // 50, 64, 1024)),
+        groups=1,
     )

@@ -69,6 +69,10 @@ class Model:
         """The query for the answers that `parts` share. They are stacked along the first dimension."""
         raise NotImplementedError
 
+    def remoteness(self, queries: Tensor) -> Tensor:
+        """The part of a query's distance that all nodes share. A union takes it off, so that its branches compare."""
+        return queries.new_zeros(queries.shape[:-1])
+
     def project(self, nodes: Tensor, relation: Tensor) -> Tensor:
         """`nodes` (groups, n, dim) as `relation` (groups, 1, width) sees them, before they are followed or compared."""
         return nodes

@@ -14,6 +14,8 @@ from kg_neo4j.models.gqe import HIDDEN, layers
 
 SHARPNESS = 5.0
 GATE_BIAS = 1.0
+REMOTE = 0.6
+"""A softmax ignores what all distances share, and trained centres lie far out. Chosen on valid queries."""
 
 
 @register("query2box")
@@ -38,6 +40,9 @@ class Query2Box(Model):
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         shift, growth = relation.chunk(2, -1)
         return source + torch.cat([shift, growth.abs()], -1)
+
+    def remoteness(self, queries: Tensor) -> Tensor:
+        return REMOTE * queries[..., : self.dim].abs().sum(-1)
 
     def invert(self, relation: Tensor) -> Tensor:
         shift, growth = relation.chunk(2, -1)

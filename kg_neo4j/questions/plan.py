@@ -24,6 +24,8 @@ class Start:
 class Move:
     source: "Plan"
     relations: list[int]
+    leaves: bool
+    """None of the relations leads from a node to itself, so a step from a node does not have that one as an answer."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,9 @@ class _Planner:
         if not _leads(question):
             return Start(question)
         if isinstance(question, Step):
-            return Move(self._plan(question.source), relations_of(question, self.schema.graph.types))
+            relations = relations_of(question, self.schema.graph.types)
+            leaves = not any(self.schema.has_loops[relation >> 1] for relation in relations)
+            return Move(self._plan(question.source), relations, leaves)
         if isinstance(question, Either):
             return Join([self._plan(part) for part in question.parts])
         found, unlabelled = self.nearest(question), All.of([part for part in question.children if _leads(part)])

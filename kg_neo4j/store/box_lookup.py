@@ -1,6 +1,7 @@
 """Compile a plan to Cypher that looks its answers up among the published vectors, with no Python running.
 
-Each part of the plan becomes a list of boxes: maps of a centre `c`, offsets `o` and the distance `d` so far.
+Each part of the plan becomes a list of boxes: maps of a centre `c`, offsets `o`, the distance `d` so far, the node
+that it is `at` if it is just one, and those that it has just left, `but`.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,8 @@ from kg_neo4j.store.traversal import Program, Statement, block, columns_of
 FEW = 1_000
 """Up to this many nodes are all compared, which is exact and as quick as the index."""
 
-DISTANCE = """WITH box, v.vector AS x, box.c AS c, box.o AS o
+DISTANCE = """WITH box WHERE NOT v.node IN box.but
+WITH box, v.vector AS x, box.c AS c, box.o AS o
 RETURN reduce(d = box.d, i IN dims | d + abs(x[i] - c[i])
   - (1 - inside) * CASE WHEN abs(x[i] - c[i]) < o[i] THEN abs(x[i] - c[i]) ELSE o[i] END) AS gap ORDER BY gap"""
 
@@ -33,7 +35,7 @@ RETURN {
     / reduce(s = 0.0, w IN weights | s + w[i])],
   o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
     / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
-  d: reduce(s = 0.0, part IN parts | s + part.d)
+  d: reduce(s = 0.0, part IN parts | s + part.d), at: [], but: reduce(s = [], part IN parts | s + part.but)
 }"""
 
 
@@ -60,7 +62,8 @@ def lookup(
         f"WITH _stored, collect([[{kept}], _distance]) AS _rows\n"
         f"UNWIND CASE WHEN _stored THEN _rows ELSE _rows[..{top_parameter}] END AS _row\n"
         f"RETURN {', '.join(f'_row[0][{place}] AS {name}' for place, name in enumerate(map(quote, names)))}, "
-        f"1 / (1 + _row[1]) AS {score}, _stored AS {stored}\nORDER BY {stored} DESC, {score} DESC"
+        f"CASE WHEN _stored THEN 1.0 ELSE 2 / (2 + _row[1] + sqrt(_row[1] ^ 2 + 4)) END AS {score}, "
+        f"_stored AS {stored}\nORDER BY {stored} DESC, {score} DESC"
     )
     return Statement(text, compiler.builder.parameters)
 
@@ -82,7 +85,8 @@ class _Compiler:
             self.builder.fresh("known"),
         )
         stored = block("COLLECT", f"{self.find(but)}\nRETURN elementId(n)") if but else "[]"
-        lines = [f"WITH {self._boxes(nearest.source)} AS {boxes}, {stored} AS {known}"]
+        near = "box {.*, d: box.d - model.remote * reduce(s = 0.0, x IN box.c | s + abs(x))}"
+        lines = [f"WITH [box IN {self._boxes(nearest.source)} | {near}] AS {boxes}, {stored} AS {known}"]
         scan = f"MATCH (v:KgNeo4jVector) WHERE v.kind IN {kinds}"
         plain = all(isinstance(each, Not) for each in nearest.conditions)
         if plain and np.isin(self._graph.kind, nearest.kinds).sum() > FEW:
@@ -118,14 +122,15 @@ class _Compiler:
                 return _points(f"{found}\nWHERE v.check = {fingerprint('n', 'v.keys')}", "0.0")
             case Nearest():
                 return _points(self.nearest(part, str(BEAM)), "distance")
-            case Move(source, relations):
+            case Move(source, relations, leaves):
                 wanted = self.builder.bind([[self._graph.types[each >> 1], bool(each & 1)] for each in relations])
                 return block(
                     "COLLECT",
                     f"UNWIND {self._boxes(source)} AS box\n"
                     f"MATCH (r:KgNeo4jRelation) WHERE [r.type, r.inverse] IN {wanted}\n"
                     "WITH box, r.shift AS shift, r.growth AS growth\n"
-                    "RETURN {c: [i IN dims | box.c[i] + shift[i]], o: [i IN dims | box.o[i] + growth[i]], d: box.d}",
+                    "RETURN {c: [i IN dims | box.c[i] + shift[i]], o: [i IN dims | box.o[i] + growth[i]], d: box.d, "
+                    f"at: [], but: {'box.at' if leaves else '[]'}}}",
                 )
             case Join(parts):
                 return " + ".join(map(self._boxes, parts))
@@ -137,4 +142,6 @@ class _Compiler:
 
 
 def _points(start: str, distance: str) -> str:
-    return block("COLLECT", f"{start}\nRETURN {{c: v.vector, o: [i IN dims | 0.0], d: {distance}}}")
+    return block(
+        "COLLECT", f"{start}\nRETURN {{c: v.vector, o: [i IN dims | 0.0], d: {distance}, at: [v.node], but: []}}"
+    )
