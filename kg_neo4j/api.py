@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kg_neo4j.errors import BusyError, InputError, require_extra
+from kg_neo4j.evaluation import inspection
 from kg_neo4j.graph.files import read_candidates, read_graph, read_triples
 from kg_neo4j.graph.splits import Split, make_split, read_split, split_by_time
 from kg_neo4j.job import complete as job
@@ -33,7 +34,6 @@ from kg_neo4j.store.records import Run
 
 if TYPE_CHECKING:
     from kg_neo4j.completion.fitted import Fitted
-    from kg_neo4j.evaluation.inspection import Inspection
     from kg_neo4j.evaluation.queries import QueryEvaluation
     from kg_neo4j.evaluation.ranks import Evaluation
     from kg_neo4j.job.asker import Asker
@@ -252,12 +252,9 @@ def _split(
 
 def inspect(
     driver: neo4j.Driver, *, database: str | None = None, progress: Progress = silent, **options: Any
-) -> "Inspection":
+) -> inspection.Inspection:
     """The graph's labels, types and relation patterns, and which models can express them."""
-    graph = _pulled(driver, database, progress, options).graph
-    from kg_neo4j.evaluation import inspection
-
-    return inspection.inspect(graph)
+    return inspection.inspect(_pulled(driver, database, progress, options).graph)
 
 
 def accept(

@@ -17,6 +17,7 @@ from kg_neo4j.progress import Progress, silent
 from kg_neo4j.settings import Options, data_folder
 from kg_neo4j.store import demo as demo_store
 from kg_neo4j.store.database import Database, open_driver
+from kg_neo4j.store.lease import leased
 from kg_neo4j.store.load import load
 from kg_neo4j.store.local import LocalServer
 from kg_neo4j.store.records import write_consent
@@ -62,8 +63,9 @@ def clear_demo(*, mirror: str | None = None, progress: Progress = silent) -> Loc
     server = _server_without_user_data(mirror, progress)
     with open_driver(server.connection()) as driver:
         database = Database(driver)
-        undo_all(database, forget_reviews=True)
-        demo_store.remove(database)
+        with leased(database):
+            undo_all(database, forget_reviews=True)
+            demo_store.remove(database)
     return server
 
 

@@ -22,6 +22,13 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "numpy", "pandas", "neo4j", "rich"} & set(modules)
 
 
+def test_commands_that_need_no_model_import_no_torch(completed, connected):
+    commands = [["inspect"], ["runs"], ["query", "MATCH (a)-[:PAID]->(b) RETURN b", "--engine", "traverse"]]
+    commands += [[verb, "--type", name, "--yes"] for verb, name in (("reject", "FRIEND"), ("accept", "LIVES_IN"))]
+    code = f"from kg_neo4j.cli import main\nfor each in {[*commands, ['undo', '--yes']]}: assert not main(each, standalone_mode=False)"
+    subprocess.run([sys.executable, "-c", f"{code}\nimport sys\nassert 'torch' not in sys.modules"], check=True)
+
+
 def test_every_command_and_option_has_help_and_every_name_imports():
     commands = list(main.commands.values())
     for command in commands:

@@ -12,6 +12,7 @@ from kg_neo4j.completion import saved
 from kg_neo4j.completion.pipeline import Completion
 from kg_neo4j.errors import InputError
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.graph.expressiveness import EXPRESSES
 from kg_neo4j.graph.splits import make_split
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.ranking import filtered_ranks, held_out_quality, metrics
@@ -225,7 +226,7 @@ def planted(pattern):
 
 @pytest.mark.parametrize(
     ("name", "pattern"),
-    [(name, pattern) for name, model in MODELS.items() for pattern in sorted(model.expresses | model.expresses_weakly)],
+    [(name, pattern) for name in MODELS for pattern in sorted(frozenset.union(*EXPRESSES[name]))],
 )
 def test_a_model_learns_each_pattern_that_it_claims(name, pattern):
     stored, asked = planted(pattern)

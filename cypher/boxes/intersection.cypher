@@ -8,13 +8,14 @@ MATCH (anchor {name: branch.anchor}) MATCH (v:KgNeo4jVector {node: elementId(anc
 WHERE v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
   reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
 WITH *, v.vector AS start, COLLECT {
-  UNWIND branch.path AS hop MATCH (r:KgNeo4jRelation {type: hop[0], inverse: hop[1]}) RETURN r {.shift, .growth, .kinds}
+  UNWIND branch.path AS hop MATCH (r:KgNeo4jRelation {type: hop[0], inverse: hop[1]}) RETURN r {.*}
 } AS hops
 WHERE size(hops) = size(branch.path)
 WITH model, dims, {
   c: [i IN dims | reduce(s = start[i], r IN hops | s + r.shift[i])],
   o: [i IN dims | reduce(s = 0.0, r IN hops | s + r.growth[i])],
-  kinds: hops[-1].kinds
+  kinds: hops[-1].kinds,
+  but: CASE WHEN size(hops) = 1 AND NOT hops[0].loops THEN [v.node] ELSE [] END
 } AS box
 WITH model, dims, collect(box) AS parts
 WHERE size(parts) = size($branches)
@@ -29,8 +30,10 @@ WITH model, dims, {
     / reduce(s = 0.0, w IN weights | s + w[i])],
   o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
     / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
-  kinds: [kind IN parts[0].kinds WHERE all(part IN parts WHERE kind IN part.kinds)]
+  kinds: [kind IN parts[0].kinds WHERE all(part IN parts WHERE kind IN part.kinds)],
+  but: reduce(s = [], part IN parts | s + part.but)
 } AS box
+WITH model, dims, box, model.remote * reduce(s = 0.0, x IN box.c | s + abs(x)) AS shared
 CALL (model, box) {
   WITH * WHERE model.candidates > 0
   CALL db.index.vector.queryNodes('kgNeo4jVectors', model.candidates, box.c) YIELD node AS v RETURN v
@@ -38,12 +41,12 @@ CALL (model, box) {
   WITH * WHERE model.candidates = 0
   MATCH (v:KgNeo4jVector) WHERE v.kind IN box.kinds RETURN v
 }
-WITH model, dims, v, v.vector AS x, box.c AS c, box.o AS o, 1 - model.inside AS rest
-WHERE v.set = model.set AND v.kind IN box.kinds
-WITH model, v, min(reduce(d = 0.0, i IN dims |
+WITH model, dims, v, v.vector AS x, box.c AS c, box.o AS o, 1 - model.inside AS rest, shared
+WHERE v.set = model.set AND v.kind IN box.kinds AND NOT v.node IN box.but
+WITH model, v, min(reduce(d = -shared, i IN dims |
   d + abs(x[i] - c[i]) - rest * CASE WHEN abs(x[i] - c[i]) < o[i] THEN abs(x[i] - c[i]) ELSE o[i] END)) AS distance
 ORDER BY distance LIMIT 30
 // Ids are reused, so check that the node is still the one that was published.
 MATCH (n) WHERE elementId(n) = v.node AND v.check = reduce(sum = 0, text IN labels(n) + [key IN v.keys | left(toStringOrNull(n[key]), 64)] | sum +
   reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
-RETURN n, 1 / (1 + distance) AS score ORDER BY score DESC LIMIT 10
+RETURN n, 2 / (2 + distance + sqrt(distance ^ 2 + 4)) AS score ORDER BY score DESC LIMIT 10

@@ -1,4 +1,4 @@
-"""What an engine is, and how each gets its model."""
+"""What a query engine is, and what it gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

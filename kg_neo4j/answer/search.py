@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from kg_neo4j.answer.engine import Inferred, Link, Members
+from kg_neo4j.completion.calibration import MOST_CONFIDENT
 from kg_neo4j.completion.fitted import Fitted
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.arrays import spans
@@ -24,7 +25,6 @@ from kg_neo4j.questions.question import All, Either, Not, Question, Step
 BEAM = 64
 EMBEDDING_WEIGHT = 0.5
 """Saved predictions are sparse. The embedding's own estimate, at this weight, orders the rest."""
-MOST_LIKELY = 0.99
 
 
 class Arrivals(NamedTuple):
@@ -195,7 +195,7 @@ def _follow_inferred(
         node = nodes[row]
         back, otherwise = _leaving(values, before, relation, node)
         for end in range(chances.shape[1]):
-            chance = min(max(chances[row, end], 0.0), MOST_LIKELY)
+            chance = min(max(chances[row, end], 0.0), MOST_CONFIDENT)
             value = chance * (otherwise if end == back else values[node])
             if value > second[end]:
                 _arrive(arrivals, node, relation, end, chance, value)

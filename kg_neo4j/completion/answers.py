@@ -68,7 +68,7 @@ class Answerer:
 
     def _index(self, relation: int, questions: int, pool: np.ndarray) -> "Index | None":
         embedding = self._stage.embedding
-        if self._exact or len(pool) < LARGE_POOL or embedding.device.type != "cpu":
+        if self._exact or len(pool) < LARGE_POOL:
             return None
         key = hash(pool.tobytes()), relation if embedding.model.projects else -1
         self._asked[key] += questions
@@ -109,14 +109,14 @@ class Answerer:
             if barred is not None:
                 table, own, theirs = barred
                 marks |= table[own[kind[asking]], theirs[kind[found]]]
-            scores.masked_fill_(torch.from_numpy(marks), MASKED)
+            scores.masked_fill_(torch.from_numpy(marks).to(scores.device), MASKED)
             values, columns = scores.topk(min(int(wanted[block].max()), scores.shape[1]))
             # The nodes that were not found add up to what a sample of them does, of which none beats those found.
             unfound = self._weights(torch.minimum(sample, values[:, :4].amin(1, True)), values).mean(1) * index.size
             total = (self._weights(scores, values).sum(1) + unfound).log_()
             rows, answers = ruled_out[0]
             stored = stage.embedding.score(asking[rows, 0], np.full(len(rows), relation), answers)
-            yield _Block(block, values, np.take_along_axis(found, columns.numpy(), 1), total, rows, stored)
+            yield _Block(block, values, np.take_along_axis(found, columns.cpu().numpy(), 1), total, rows, stored)
 
     def _weights(self, scores: Tensor, best: Tensor) -> Tensor:
         """Each score's weight in a softmax where its row's best has 1. Overwrites `scores`."""

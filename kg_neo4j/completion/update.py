@@ -88,7 +88,7 @@ def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     kept = (places < 0) & schema.admits(old, graph, stage.adjacency)
     triples = np.concatenate([facts.triples, old[kept]])
     confidence = one_answer_each(schema, triples, np.append(confidence, was[kept])).round(DIGITS)
-    steady = (places >= 0) & (abs(confidence[places] - was) < STEADY)
+    steady = (places >= 0) & (abs(np.append(confidence, 0)[places] - was) < STEADY)
     triples[places[steady]], confidence[places[steady]] = old[steady], was[steady]
 
     order = np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence)]
@@ -100,9 +100,8 @@ def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     lacking = (earlier[sure] < 0) | (earlier[sure] >= len(fitted.predictions.reasons))
     reasons[~lacking] = fitted.predictions.reasons[earlier[sure[~lacking]]]
     anew = sure[lacking]
-    reasons[lacking] = live.reasons(
-        triples[anew], features[anew] if (triples[anew] == facts.triples[anew]).all() else None
-    )
+    described = anew.max(initial=-1) < len(features) and (triples[anew] == facts.triples[anew]).all()
+    reasons[lacking] = live.reasons(triples[anew], features[anew] if described else None)
     progress(STAGE, 1)
     predictions = Predictions(triples[order], confidence[order], reasons)
     return replace(

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from kg_neo4j.graph.expressiveness import EXPRESSES
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.patterns import Patterns, measure
-from kg_neo4j.models import MODELS
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,10 @@ def inspect(graph: Graph) -> Inspection:
     patterns = measure(graph)
     present = [pattern for pattern, types in patterns.needs().items() if types]
     rows = {}
-    for name, model in MODELS.items():
-        if model.expresses:
-            weak = [pattern for pattern in present if pattern in model.expresses_weakly]
-            lacks = [pattern for pattern in present if pattern not in model.expresses | model.expresses_weakly]
-            rows[name] = {"fits": not lacks, "cannot_express": ", ".join(lacks), "weak_at": ", ".join(weak)}
+    for name, (exactly, weakly) in EXPRESSES.items():
+        weak = [pattern for pattern in present if pattern in weakly]
+        lacks = [pattern for pattern in present if pattern not in exactly | weakly]
+        rows[name] = {"fits": not lacks, "cannot_express": ", ".join(lacks), "weak_at": ", ".join(weak)}
     models = (
         pd.DataFrame.from_dict(rows, "index").rename_axis("model").sort_values("fits", ascending=False, kind="stable")
     )

@@ -22,7 +22,7 @@ ENOUGH_FOUND = 30
 class Guard:
     def __init__(self, database: Database, options: Options) -> None:
         self._options, self._last = options, {}
-        if not options.force and predicted_types(database):
+        if not (options.force or options.dry_run) and predicted_types(database):
             runs = (run for run in read_runs(database) if run["status"] == "done" and self._is_alike(run))
             self._last = next(runs, {})
         self._summary = json.loads(self._last.get("summary", "{}"))

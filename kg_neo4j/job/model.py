@@ -46,7 +46,7 @@ class Pulled:
         self.database, self.options, self.progress = database, options, progress
         self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
         with self.timing("pull"):
-            if not options.source_query:
+            if not (options.source_query or options.exclude_labels):
                 estimate.check_reading(*count(database, options.exclude_types))
             self.snapshot = pull(
                 database, options.exclude_types, options.exclude_labels, progress, options.source_query

@@ -1,4 +1,4 @@
-"""Find a query's best nodes among many without scoring them all: a faiss index suggests some, and the model scores those."""
+"""A query's best nodes among many: a faiss index suggests some, and the model scores only those."""
 
 from collections.abc import Iterator
 
@@ -42,7 +42,7 @@ class Index:
     def _padded(self, vectors: Tensor) -> np.ndarray:
         """A box counts as its centre."""
         dim = self._embedding.model.dim
-        return (pad(vectors[:, :dim], (0, -dim % 8)) if dim % 8 else vectors[:, :dim]).contiguous().numpy()
+        return (pad(vectors[:, :dim], (0, -dim % 8)) if dim % 8 else vectors[:, :dim]).contiguous().cpu().numpy()
 
     def blocks(
         self, nodes: np.ndarray, relation: int, wanted: np.ndarray

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.errors import InputError
+from kg_neo4j.graph.expressiveness import EXPRESSES, Expresses
 from kg_neo4j.models.comparators import Comparator, Distance, Dot
 
 SHARPNESS = 4.0
@@ -21,6 +22,8 @@ def register(name: str) -> Callable[[M], M]:
         if name == "auto" or (name in MODELS and MODELS[name].__qualname__ != model.__qualname__):
             raise InputError(f"The model name {name!r} is taken. Register yours under another.")
         MODELS[name] = model
+        if model.expresses:
+            EXPRESSES[name] = Expresses(model.expresses, model.expresses_weakly)
         return model
 
     return enrol
@@ -37,7 +40,7 @@ class Model:
     parts: ClassVar[int] = 1
     """2 if a row holds the real parts of complex numbers, then their imaginary parts."""
     expresses: ClassVar[frozenset[str]] = frozenset()
-    """The relation patterns that the score can represent."""
+    """The relation patterns that the score can represent, for a model that `EXPRESSES` does not list."""
     expresses_weakly: ClassVar[frozenset[str]] = frozenset()
     usual_dim: ClassVar[int] = 512
     """The largest size that it gets by default."""

@@ -41,7 +41,6 @@ def multiply(a: Tensor, b: Tensor) -> Tensor:
 @register("complex")
 class ComplEx(Model):
     parts = 2
-    expresses = frozenset({"symmetric", "antisymmetric", "inverse", "1-to-N"})
 
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         return multiply(source, relation)

@@ -7,8 +7,6 @@ from kg_neo4j.models.base import Model, register
 
 @register("distmult")
 class DistMult(Model):
-    expresses = frozenset({"symmetric", "1-to-N"})
-
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         return source * relation
 

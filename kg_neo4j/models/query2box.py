@@ -24,8 +24,6 @@ class Query2Box(Model):
     usual_dim = 256
     penalty = 0.03
     multiplies = False
-    expresses = frozenset({"antisymmetric", "inverse", "composition", "1-to-N"})
-    expresses_weakly = frozenset({"symmetric"})
 
     def __init__(self, dim: int, norm: int = 2) -> None:
         super().__init__(dim, norm)

@@ -16,8 +16,6 @@ class RotatE(Model):
     distance = True
     parts = 2
     penalty = 0.12
-    expresses = frozenset({"symmetric", "antisymmetric", "inverse", "composition"})
-    expresses_weakly = frozenset({"1-to-N"})
 
     def start_relations(self, noise: Tensor) -> Tensor:
         return noise[:, : self.dim // 2].clone()

@@ -9,7 +9,6 @@ from kg_neo4j.models.base import Model, register
 class TransE(Model):
     distance = True
     penalty = 0.11
-    expresses = frozenset({"antisymmetric", "inverse", "composition"})
 
     def follow(self, source: Tensor, relation: Tensor) -> Tensor:
         return source + relation

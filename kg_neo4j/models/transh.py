@@ -15,7 +15,6 @@ class TransH(Model):
     distance = True
     usual_dim = 256
     penalty = 0.11
-    expresses = frozenset({"symmetric", "antisymmetric", "inverse", "1-to-N"})
 
     def start_relations(self, noise: Tensor) -> Tensor:
         return torch.cat([noise, normalize(noise.roll(1, 0), dim=-1)], -1)

@@ -15,7 +15,6 @@ class TransR(Model):
     distance = True
     usual_dim = 64
     penalty = 0.1
-    expresses = frozenset({"symmetric", "antisymmetric", "inverse", "composition", "1-to-N"})
 
     def start_relations(self, noise: Tensor) -> Tensor:
         return torch.cat([noise, noise.new_zeros(len(noise), self.dim**2)], -1)

@@ -142,6 +142,5 @@ class _Compiler:
 
 
 def _points(start: str, distance: str) -> str:
-    return block(
-        "COLLECT", f"{start}\nRETURN {{c: v.vector, o: [i IN dims | 0.0], d: {distance}, at: [v.node], but: []}}"
-    )
+    point = f"{{c: v.vector, o: [i IN dims | 0.0], d: {distance}, at: [v.node], but: []}}"
+    return block("COLLECT", f"{start}\nRETURN {point}")

@@ -9,7 +9,7 @@ import numpy as np
 from kg_neo4j.graph.arrays import find
 from kg_neo4j.store.database import Database, Transaction, batches, quote
 from kg_neo4j.store.names import ACCEPTED, REJECTION
-from kg_neo4j.store.predictions import pattern
+from kg_neo4j.store.predictions import MATCH_ENDS, pattern
 from kg_neo4j.store.pull import Snapshot
 
 ENDS = "OPTIONAL MATCH (a) WHERE elementId(a) = x.source OPTIONAL MATCH (b) WHERE elementId(b) = x.target"
@@ -69,13 +69,11 @@ def remove_rejected(database: Database) -> int:
 
 def waiting(database: Database, name: str, min_confidence: float, pairs: list[list[int]] | None) -> list[list[Any]]:
     """The predictions of a type, or those between `pairs` of ids: the two ids, and the prediction's element id."""
-    ends = (
-        "" if pairs is None else "UNWIND $pairs AS pair MATCH (a) WHERE id(a) = pair[0] MATCH (b) WHERE id(b) = pair[1]"
-    )
+    ends = "" if pairs is None else MATCH_ENDS
     return database.rows(
         f"{ends} MATCH (a)-{pattern(name)}->(b) WHERE r.confidence >= $least "
         "RETURN collect(DISTINCT [id(a), id(b), elementId(r)])",
-        pairs=pairs,
+        rows=pairs,
         least=min_confidence,
     )[0][0]
 

@@ -1,0 +1,118 @@
+"""What large graphs get, tried on small ones by lowering the sizes at which it begins."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import company
+
+import kg_neo4j
+from kg_neo4j import machine
+from kg_neo4j.completion import answers, holdout, pipeline, sieve
+from kg_neo4j.completion.pipeline import Completion
+from kg_neo4j.completion.stage import Stage
+from kg_neo4j.errors import InputError
+from kg_neo4j.graph.adjacency import Adjacency, as_triples
+from kg_neo4j.graph.schema import Schema
+from kg_neo4j.learn import recipe
+from kg_neo4j.learn.trainer import Trainer
+from kg_neo4j.progress import Budget
+from kg_neo4j.settings import Training
+
+
+@pytest.fixture(scope="module")
+def town():
+    return company(teams=100)
+
+
+@pytest.fixture
+def indexed(monkeypatch):
+    monkeypatch.setattr(answers, "LARGE_POOL", 800)
+    monkeypatch.setattr(answers, "MANY_QUESTIONS", 1)
+
+
+@pytest.mark.parametrize("model", ["complex", "transe", "transh", "query2box"])
+def test_the_index_finds_what_scoring_every_node_finds(town, indexed, model):
+    graph = town.tables().graph()[0]
+    chosen = recipe.choose(graph, Training(model=model, dim=30, epochs=4))
+    embedding, adjacency = Trainer(graph, chosen, 0, torch.device("cpu")).train(graph, Budget()), Adjacency.of(graph)
+    stage, relation = (
+        Stage(graph, adjacency, Schema.of(graph, adjacency), embedding, None),
+        2 * graph.types.index("FRIEND"),
+    )
+    nodes, pool = stage.ends(relation)
+    nodes = nodes[np.argsort(adjacency.filled(nodes, relation))]
+    answerers = answers.Answerer(stage, exact=True), answers.Answerer(stage)
+    exact, quick = (each(relation, nodes, pool, np.full(len(nodes), 4)) for each in answerers)
+    assert answerers[1]._indexes
+    triples = [as_triples(nodes[each.row], np.full(len(each.row), relation), each.node) for each in (exact, quick)]
+    assert stage.schema.admits(triples[1], graph, adjacency).all()
+    assert np.isin(*(graph.pack(*each.T) for each in triples)).mean() > 0.75
+    assert np.median(abs(exact.features - quick.features), 0).max() < 0.3
+
+
+def test_a_sampled_and_sieved_run_is_accurate_and_honest(town, indexed, monkeypatch):
+    for module, name, value in [
+        (holdout, "MOST_IN_ALL", 500), (holdout, "MOST_FOLDS", 1), (sieve, "FEW", 8_000), (pipeline, "AT_ONCE", 2_000),
+        (recipe, "LARGE", 0), (recipe, "THOROUGH_NODES", 300),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, name, value)
+    graph, ids = town.tables().graph()
+    completion = Completion(graph, Training(epochs=20))
+    fitted = completion.predict()
+    likely = fitted.predictions.confidence >= 0.5
+    assert not completion._sieve.passes.all()
+    assert fitted.quality["held_out"].sum() == pytest.approx(500, rel=0.2)
+    true = [town.is_hidden(ids[h], graph.types[r], ids[t]) for h, r, t in fitted.predictions.triples[likely]]
+    assert sum(true) > 0.7 * len(town.hidden)
+    assert np.mean(true) == pytest.approx(fitted.predictions.confidence[likely].mean(), abs=0.1)
+    assert len(fitted.predictions.reasons) == len(true)
+
+
+def test_scoring_in_stretches_changes_nothing(world, monkeypatch):
+    completion = Completion(world.tables().graph()[0], Training(time_budget=0.01))
+    whole = completion.predict().predictions
+    monkeypatch.setattr(pipeline, "AT_ONCE", 700)
+    for name, array in vars(completion.predict().predictions).items():
+        np.testing.assert_array_equal(array[:100], getattr(whole, name)[:100])
+
+
+@given(st.lists(st.floats(0, 200_000), min_size=1, max_size=30))
+def test_a_fold_samples_the_largest_types_down_to_its_limit(held):
+    kept = np.array(held) * holdout._sampled(np.array(held))
+    assert kept.sum() == pytest.approx(min(sum(held), holdout.MOST_IN_ALL))
+    assert kept == pytest.approx(np.minimum(held, kept.max()))
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files"),
+    [
+        ("0::/pod/job", {"pod/memory.max": "1000000", "pod/job/memory.max": "max", "pod/job/cpu.max": "50000 100000"}),
+        (
+            "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc",
+            {
+                "memory/memory.limit_in_bytes": "1000000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+        ),
+    ],
+    ids=["version 2", "version 1"],
+)
+def test_a_containers_limits_count(memberships, files, tmp_path, monkeypatch):
+    for name, text in (files | {"own": memberships}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(machine, "GROUPS", tmp_path)
+    assert (machine.cores(), machine.memory()) == (1, 1_000_000)
+
+
+@pytest.mark.parametrize(("limit", "doing"), [(1e8, "Reading"), (3e8, "Learning from")])
+def test_a_job_that_cannot_fit_stops_before_it_trains(loaded, monkeypatch, limit, doing):
+    monkeypatch.setattr(machine, "memory", lambda: limit)
+    stages = set()
+    with pytest.raises(InputError, match=f"(?s){doing} .* needs about .*--exclude-type"):
+        kg_neo4j.train(loaded, retrain=True, progress=lambda stage, _: stages.add(stage))
+    assert stages <= {"Reading the graph"}

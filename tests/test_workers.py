@@ -1,0 +1,66 @@
+"""Two workers under the real torchrun."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+
+import kg_neo4j
+
+TORCHRUN = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--nproc-per-node=2",
+]
+JOB = """
+import os, sys, kg_neo4j
+from kg_neo4j.completion import holdout
+from kg_neo4j.learn import checkpoint, trainer
+
+checkpoint.SECONDS, holdout.MOST_FOLDS, step = 0, 1, trainer.Trainer.step
+
+def dying(self, *arguments):
+    assert len(self.embedding.nodes.weights) <= (self._shards._n_nodes + 1) / 2
+    if (os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"], self.steps) == ("1", "0", int(sys.argv[2])):
+        os._exit(9)
+    return step(self, *arguments)
+
+trainer.Trainer.step = dying
+with kg_neo4j.team() as leads:
+    if leads:
+        with kg_neo4j.connect() as (driver, _):
+            kg_neo4j.train(driver, model_dir=sys.argv[1], progress=lambda stage, done: "Resum" in stage and print(stage))
+"""
+
+
+def torchrun(*arguments):
+    done = subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_same_command_completes_the_graph(loaded, connected, world, cypher, tmp_path):
+    result = json.loads(
+        torchrun("-m", "kg_neo4j", "complete", "--yes", "--json", "--epochs", 4, "--model-dir", tmp_path)
+    )
+    rows = cypher("MATCH (a)-[p {kgNeo4j: true}]->(b) RETURN a.id, substring(type(p), 10), b.id, p.confidence")
+    true = [world.is_hidden(*row[:3]) for row in rows]
+    assert len(rows) == result["written"]
+    assert sum(true) > 0.7 * len(world.hidden)
+    assert abs(np.mean(true) - np.mean([row[3] for row in rows])) < 0.1
+    assert cypher("MATCH (r:KgNeo4jRun) RETURN r.status") == [("done",)]
+    assert kg_neo4j.complete(loaded, epochs=4, model_dir=tmp_path).fit == "reused"
+
+
+def test_a_run_that_loses_a_worker_resumes_and_ends_as_an_unbroken_one(loaded, connected, tmp_path):
+    (tmp_path / "job.py").write_text(JOB)
+    assert not torchrun(tmp_path / "job.py", tmp_path / "unbroken", -1)
+    assert "Resuming from the checkpoint" in torchrun("--max-restarts=1", tmp_path / "job.py", tmp_path / "broken", 100)
+    unbroken, broken = (kg_neo4j.load_model(tmp_path / name) for name in ("unbroken", "broken"))
+    np.testing.assert_array_equal(unbroken.embedding.nodes.weights, broken.embedding.nodes.weights)
+    np.testing.assert_array_equal(unbroken.predictions.triples, broken.predictions.triples)
+    assert not list(tmp_path.rglob("checkpoint-*"))
