@@ -71,9 +71,7 @@ try:
             f"| {result['steps']:,} | {(sent('kg-host-1') - before) / result['steps'] / 1e3:.0f} |",
             flush=True,
         )
-    print(
-        f"{results[0]['train_seconds'] / result['train_seconds']:.2f}x, with {result['batch']} queries a step and worker"
-    )
+    print(f"{results[0]['train_seconds'] / result['train_seconds']:.2f}x, at {result['batch']} queries a step")
     print(f"{result['dim']} numbers a node")
 finally:
     for host in HOSTS:

@@ -1,6 +1,6 @@
 """Seeded typed graphs of any size, with skewed degrees and planted rules, and a quick way into a local Neo4j.
 
-By default there are five edges a node. Nodes fall into communities of about 200, and each has a Pareto-distributed popularity.
+There are five edges a node. Nodes fall into communities of about 200, and each has a Pareto-distributed popularity.
 Most types pick their targets by popularity, mainly inside the community, which embeddings can learn. KNOWS is mostly
 mutual, and LIVES_IN and STUDIES follow path rules, with exceptions.
 """

@@ -4,6 +4,8 @@ The first one leads: it alone talks to Neo4j. The others wait in `team()` for a 
 """
 
 import os
+import secrets
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -61,14 +63,8 @@ class Team:
     def call(collective: str, *arguments: Any, **options: Any) -> None:
         import torch.distributed
 
-        try:
+        with _reaching_others():
             getattr(torch.distributed, collective)(*arguments, **options)
-        except (RuntimeError, ValueError) as error:
-            said = str(error).partition("\n")[0][:200]
-            raise WorkerError(
-                f"Another worker has stopped or cannot be reached ({said}).\n"
-                "Start the same command again: it resumes from the last checkpoint."
-            ) from None
 
 
 ALONE = Team()
@@ -119,15 +115,46 @@ def together(task: Callable[..., T], **own: Any) -> T:
         raise
 
 
-def _join() -> Team:
-    import torch
+@contextmanager
+def _reaching_others() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        said = str(error).partition("\n")[0][:200]
+        raise WorkerError(
+            f"Another worker has stopped or cannot be reached ({said}).\n"
+            "Start the same command again: it resumes from the last checkpoint."
+        ) from None
 
-    joined = Team(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+
+def _join() -> Team:
+    import torch.distributed
+
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-    Team.call("init_process_group", backend, timeout=PATIENCE)
-    return joined
+    with _reaching_others():
+        store, rank, size = next(torch.distributed.rendezvous("env://"))
+        store = torch.distributed.PrefixStore(_attempt(store, rank, size), store)
+        torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=PATIENCE)
+    return Team(rank, size)
+
+
+def _attempt(store: Any, rank: int, size: int) -> str:
+    """A new name that all agree on. After a restart torchrun's store still holds the dead workers' addresses.
+
+    Its count of restarts would not do, since that can differ between hosts.
+    """
+    name = secrets.token_hex(8)
+    if rank:
+        store.set(f"kg-neo4j/{rank}", name)
+        name = store.get(name).decode()
+        store.set(f"{name}-{rank}", "")
+    for other in range(1, size * (not rank)):
+        while not store.check([f"{name}-{other}"]):
+            store.set(store.get(f"kg-neo4j/{other}").decode(), name)
+            time.sleep(0.05)
+    return name
 
 
 def _leave() -> None:

@@ -25,8 +25,14 @@ def test_help_imports_nothing_heavy():
 def test_commands_that_need_no_model_import_no_torch(completed, connected):
     commands = [["inspect"], ["runs"], ["query", "MATCH (a)-[:PAID]->(b) RETURN b", "--engine", "traverse"]]
     commands += [[verb, "--type", name, "--yes"] for verb, name in (("reject", "FRIEND"), ("accept", "LIVES_IN"))]
-    code = f"from kg_neo4j.cli import main\nfor each in {[*commands, ['undo', '--yes']]}: assert not main(each, standalone_mode=False)"
-    subprocess.run([sys.executable, "-c", f"{code}\nimport sys\nassert 'torch' not in sys.modules"], check=True)
+    code = f"""
+import sys
+from kg_neo4j.cli import main
+for each in {[*commands, ["undo", "--yes"]]}:
+    assert not main(each, standalone_mode=False)
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_every_command_and_option_has_help_and_every_name_imports():

@@ -23,12 +23,12 @@ from kg_neo4j.settings import Training
 
 @pytest.fixture(scope="module")
 def town():
-    return company(teams=100)
+    return company(teams=240)
 
 
 @pytest.fixture
 def indexed(monkeypatch):
-    monkeypatch.setattr(answers, "LARGE_POOL", 800)
+    monkeypatch.setattr(answers, "LARGE_POOL", 2_000)
     monkeypatch.setattr(answers, "MANY_QUESTIONS", 1)
 
 
@@ -48,13 +48,13 @@ def test_the_index_finds_what_scoring_every_node_finds(town, indexed, model):
     assert answerers[1]._indexes
     triples = [as_triples(nodes[each.row], np.full(len(each.row), relation), each.node) for each in (exact, quick)]
     assert stage.schema.admits(triples[1], graph, adjacency).all()
-    assert np.isin(*(graph.pack(*each.T) for each in triples)).mean() > 0.75
+    assert np.isin(*(graph.pack(*each.T) for each in (triples[0][::4], triples[1]))).mean() > 0.75
     assert np.median(abs(exact.features - quick.features), 0).max() < 0.3
 
 
 def test_a_sampled_and_sieved_run_is_accurate_and_honest(town, indexed, monkeypatch):
     for module, name, value in [
-        (holdout, "MOST_IN_ALL", 500), (holdout, "MOST_FOLDS", 1), (sieve, "FEW", 8_000), (pipeline, "AT_ONCE", 2_000),
+        (holdout, "MOST_IN_ALL", 1_500), (holdout, "MOST_FOLDS", 1), (sieve, "FEW", 20_000), (pipeline, "AT_ONCE", 8_000),
         (recipe, "LARGE", 0), (recipe, "THOROUGH_NODES", 300),
     ]:  # fmt: skip
         monkeypatch.setattr(module, name, value)
@@ -63,7 +63,7 @@ def test_a_sampled_and_sieved_run_is_accurate_and_honest(town, indexed, monkeypa
     fitted = completion.predict()
     likely = fitted.predictions.confidence >= 0.5
     assert not completion._sieve.passes.all()
-    assert fitted.quality["held_out"].sum() == pytest.approx(500, rel=0.2)
+    assert fitted.quality["held_out"].sum() == pytest.approx(1_500, rel=0.2)
     true = [town.is_hidden(ids[h], graph.types[r], ids[t]) for h, r, t in fitted.predictions.triples[likely]]
     assert sum(true) > 0.7 * len(town.hidden)
     assert np.mean(true) == pytest.approx(fitted.predictions.confidence[likely].mean(), abs=0.1)

@@ -17,7 +17,7 @@ TORCHRUN = [
     "--nproc-per-node=2",
 ]
 JOB = """
-import os, sys, kg_neo4j
+import logging, os, sys, kg_neo4j
 from kg_neo4j.completion import holdout
 from kg_neo4j.learn import checkpoint, trainer
 
@@ -30,15 +30,17 @@ def dying(self, *arguments):
     return step(self, *arguments)
 
 trainer.Trainer.step = dying
+logging.basicConfig(stream=sys.stdout)
+logging.getLogger("kg_neo4j").setLevel(logging.INFO)
 with kg_neo4j.team() as leads:
     if leads:
         with kg_neo4j.connect() as (driver, _):
-            kg_neo4j.train(driver, model_dir=sys.argv[1], progress=lambda stage, done: "Resum" in stage and print(stage))
+            kg_neo4j.train(driver, model_dir=sys.argv[1])
 """
 
 
 def torchrun(*arguments):
-    done = subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, timeout=240)
+    done = subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

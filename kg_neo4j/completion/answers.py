@@ -33,7 +33,7 @@ class Answers(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """Some questions' best scores and their nodes, the log of the sum over all new ones less the best, and the stored."""
+    """Some questions' best scores and nodes, their log sums over new nodes less the best, and the stored answers."""
 
     rows: slice
     scores: Tensor

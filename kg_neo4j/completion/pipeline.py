@@ -166,7 +166,7 @@ class Completion:
         self._promising = np.concatenate([fold.keys for fold in folds])[best], scored[best]
 
     def share_predicting(self) -> tuple[Describer, np.ndarray, list[tuple[np.ndarray, np.ndarray, np.ndarray]]]:
-        """The candidates and, for the leader, each stretch's scores, its rows that may need a reason, and their features."""
+        """The candidates. For the leader also each stretch's scores, and the rows and features of its likely ones."""
         graph, team, progress = self._graph, self._team, self._progress
         stage = self._stage(graph, self._embedding)
         candidates = retrieve(stage, self._sieve, part(progress, PREDICTING, 0, 0.4), team).candidates(stage)

@@ -1,6 +1,7 @@
 """Each worker's share of a training in progress, so that a run which loses one can resume."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from hashlib import sha256
@@ -41,6 +42,7 @@ class Checkpoint:
         step = max(set.intersection(*self._team.collect(self._steps())), default=0)
         if not step:
             return 0, []
+        logging.getLogger("kg_neo4j").info("Resuming from the checkpoint of step %d.", step)
         with safe_open(self._file(step), "pt") as file:
             for name, tensor in self._state.items():
                 tensor.copy_(file.get_tensor(name))

@@ -85,11 +85,9 @@ class Trainer:
         `only` gives the (node, relation, answer) edges to ask, in place of all in both directions.
         """
         steps_an_epoch = (2 * len(graph.triples) if only is None else len(only)) / self.queries_a_step
-        steps, first = math.ceil((epochs or self.recipe.epochs) * steps_an_epoch), self.steps
+        steps = math.ceil((epochs or self.recipe.epochs) * steps_an_epoch)
         checkpoint = self._checkpoint(graph, steps, pace)
         resumed, qualities = checkpoint.restore() if checkpoint else (0, [])
-        if resumed:
-            progress(f"Resuming from the checkpoint at step {resumed - first:,} of {steps:,}", 1)
         used, checks = 0.0, count()
 
         def check() -> float:
