@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ MASKED = -1e9
 LARGE_POOL = 20_000
 MANY_QUESTIONS = 5_000
 """Scoring a pool for this many questions costs about as much as indexing it."""
+MOST_OF = 0.8
 
 
 class Answers(NamedTuple):
@@ -54,7 +56,7 @@ class Answerer:
     def __call__(self, relation: int, nodes: np.ndarray, pool: np.ndarray, wanted: np.ndarray) -> Answers:
         """`wanted` is how many answers each of `nodes` gets, and does not fall from one to the next."""
         index, parts = self._index(relation, len(nodes), pool), []
-        blocks = self._indexed(index, relation, nodes, wanted) if index else self._scored(relation, nodes, pool, wanted)
+        blocks = (partial(self._indexed, index) if index else self._scored)(relation, nodes, pool, wanted)
         for rows, scores, others, total, stored_rows, stored_scores in blocks:
             logits, rest, size = scores.cpu().numpy() * self._sharpness, total.cpu().numpy(), len(scores)
             kept = (np.arange(logits.shape[1]) < wanted[rows, None]) & (logits > MASKED * self._sharpness / 2)
@@ -70,6 +72,8 @@ class Answerer:
         embedding = self._stage.embedding
         if self._exact or len(pool) < LARGE_POOL:
             return None
+        if len(pool) > MOST_OF * len(usual := self._stage.askable(relation ^ 1)):
+            pool = usual  # Many relations then share one index.
         key = hash(pool.tobytes()), relation if embedding.model.projects else -1
         self._asked[key] += questions
         if self._asked[key] >= MANY_QUESTIONS and key not in self._indexes:
@@ -99,20 +103,24 @@ class Answerer:
             total = self._weights(scores, values).sum(1).log_()
             yield _Block(block, values, pool[columns.cpu().numpy()], total, stored[0], stored_scores)
 
-    def _indexed(self, index: "Index", relation: int, nodes: np.ndarray, wanted: np.ndarray) -> Iterator[_Block]:
+    def _indexed(
+        self, index: "Index", relation: int, nodes: np.ndarray, pool: np.ndarray, wanted: np.ndarray
+    ) -> Iterator[_Block]:
         stage, kind = self._stage, self._stage.graph.kind
         barred, filled = _barred_kinds(stage.schema, relation), stage.adjacency.filled(nodes, relation)
         for block, found, scores, sample in index.blocks(nodes, relation, wanted + filled):
             ruled_out, asking = self._ruled_out(relation, nodes[block]), nodes[block, None]
             keys = np.sort(np.concatenate([(rows << 32) + answers for rows, answers in ruled_out]))
             marks = (found < 0) | (find(keys, (np.arange(len(found))[:, None] << 32) + found) >= 0)
+            if index.size > len(pool):
+                marks |= find(pool, found) < 0
             if barred is not None:
                 table, own, theirs = barred
                 marks |= table[own[kind[asking]], theirs[kind[found]]]
             scores.masked_fill_(torch.from_numpy(marks).to(scores.device), MASKED)
             values, columns = scores.topk(min(int(wanted[block].max()), scores.shape[1]))
             # The nodes that were not found add up to what a sample of them does, of which none beats those found.
-            unfound = self._weights(torch.minimum(sample, values[:, :4].amin(1, True)), values).mean(1) * index.size
+            unfound = self._weights(torch.minimum(sample, values[:, :4].amin(1, True)), values).mean(1) * len(pool)
             total = (self._weights(scores, values).sum(1) + unfound).log_()
             rows, answers = ruled_out[0]
             stored = stage.embedding.score(asking[rows, 0], np.full(len(rows), relation), answers)

@@ -14,8 +14,9 @@ import pandas as pd
 
 from kg_neo4j.errors import DatabaseError, HeldBackError, KgError
 from kg_neo4j.store.database import Database, Transaction
+from kg_neo4j.store.names import MARK, PREDICTED
 from kg_neo4j.store.nodes import Reading
-from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, Piece, pattern
+from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, Piece
 
 FORMAT = 1
 UNDO_DEPTH = 10
@@ -68,12 +69,11 @@ def check_writable(database: Database, types: Sequence[str] = ()) -> None:
     def work(transaction: Transaction) -> None:
         _create_consent(transaction, Consent())
         transaction.rows("CREATE (r:KgNeo4jRun), (c:KgNeo4jChange) DELETE r, c")
-        for some in (types[start : start + 100] for start in range(0, len(types), 100)):
-            each = " ".join(
-                f"CALL (n) {{ CREATE (n)-{pattern(name)}->(n) SET r = {{confidence: 0, run: 0, reason: 0}} DELETE r }}"
-                for name in some
-            )
-            transaction.rows(f"CREATE (n:KgNeo4jRun) WITH n {each}")
+        transaction.rows(
+            "CREATE (n:KgNeo4jRun) WITH n UNWIND $types AS type "
+            f"CREATE (n)-[r:$(type) {{{MARK}: true, confidence: 0, run: 0, reason: 0}}]->(n) DELETE r",
+            types=[PREDICTED + name for name in types],
+        )
 
     database.rehearse(work)
 
