@@ -53,11 +53,12 @@ def test_the_index_finds_what_scoring_every_node_finds(town, indexed, model):
 
 
 def test_a_sampled_and_sieved_run_is_accurate_and_honest(town, indexed, monkeypatch):
-    for module, name, value in [
-        (holdout, "MOST_IN_ALL", 1_500), (holdout, "MOST_FOLDS", 1), (sieve, "FEW", 20_000), (pipeline, "AT_ONCE", 8_000),
-        (recipe, "LARGE", 0), (recipe, "THOROUGH_NODES", 300),
-    ]:  # fmt: skip
-        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(holdout, "MOST_IN_ALL", 1_500)
+    monkeypatch.setattr(holdout, "MOST_FOLDS", 1)
+    monkeypatch.setattr(sieve, "FEW", 20_000)
+    monkeypatch.setattr(pipeline, "AT_ONCE", 8_000)
+    monkeypatch.setattr(recipe, "LARGE", 0)
+    monkeypatch.setattr(recipe, "THOROUGH_NODES", 300)
     graph, ids = town.tables().graph()
     completion = Completion(graph, Training(epochs=20))
     fitted = completion.predict()

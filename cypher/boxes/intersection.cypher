@@ -4,8 +4,10 @@ MATCH (model:KgNeo4jPublished)
 WITH model, range(0, model.dim - 1) AS dims
 UNWIND $branches AS branch
 // Give `anchor` its label, so that an index can find it.
-MATCH (anchor {name: branch.anchor}) MATCH (v:KgNeo4jVector {node: elementId(anchor), set: model.set})
-WHERE v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
+MATCH (anchor {name: branch.anchor})
+WITH *, elementId(anchor) AS element MATCH (v:KgNeo4jVector {node: element})
+WHERE v.set = model.set
+  AND v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
   reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
 WITH *, v.vector AS start, COLLECT {
   UNWIND branch.path AS hop MATCH (r:KgNeo4jRelation {type: hop[0], inverse: hop[1]}) RETURN r {.*}
@@ -19,17 +21,20 @@ WITH model, dims, {
 } AS box
 WITH model, dims, collect(box) AS parts
 WHERE size(parts) = size($branches)
-WITH *, model.inward AS inward, model.attention AS attention, model.gate AS gate, model.hidden AS size
-WITH *, range(0, size - 1) AS units, range(0, 2 * model.dim - 1) AS inputs
-WITH *, [x IN [part IN parts | part.c + part.o] | [sum IN [j IN units |
-  reduce(s = 0.0, i IN inputs | s + x[i] * inward[i * size + j])] | CASE WHEN sum > 0 THEN sum ELSE 0.0 END]] AS hidden
-WITH *, [h IN hidden | [i IN dims | exp(reduce(s = 0.0, j IN units | s + h[j] * attention[i * size + j]))]] AS weights,
-  [j IN units | reduce(s = 0.0, h IN hidden | s + h[j]) / size(parts)] AS mean
+WITH *, [part IN parts | [x IN part.c + part.o | x]] AS inputs, range(0, 2 * size(dims) - 1) AS places
+WITH *, [unit IN COLLECT {
+  MATCH (unit:KgNeo4jUnit) WITH unit, unit.inward AS inward
+  RETURN unit {.attention, .gate, hidden: [sum IN [x IN inputs | reduce(s = 0.0, i IN places | s + x[i] * inward[i])] |
+    CASE WHEN sum > 0 THEN sum ELSE 0.0 END]}
+} | [unit.hidden, unit.attention, unit.gate, reduce(s = 0.0, h IN unit.hidden | s + h) / size(parts)]] AS units
+WITH *, [k IN range(0, size(parts) - 1) | [u IN units WHERE u[0][k] > 0 | [u[0][k], u[1]]]] AS firing
+WITH *, [some IN firing | [i IN dims | exp(reduce(s = 0.0, u IN some | s + u[0] * u[1][i]))]] AS weights,
+  [u IN units WHERE u[3] > 0 | [u[3], u[2]]] AS gating
 WITH model, dims, {
   c: [i IN dims | reduce(s = 0.0, k IN range(0, size(parts) - 1) | s + weights[k][i] * parts[k].c[i])
     / reduce(s = 0.0, w IN weights | s + w[i])],
   o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
-    / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
+    / (1 + exp(-reduce(s = model.gateBias, u IN gating | s + u[0] * u[1][i])))],
   kinds: [kind IN parts[0].kinds WHERE all(part IN parts WHERE kind IN part.kinds)],
   but: reduce(s = [], part IN parts | s + part.but)
 } AS box
@@ -38,8 +43,8 @@ CALL (model, box) {
   WITH * WHERE model.candidates > 0
   CALL db.index.vector.queryNodes('kgNeo4jVectors', model.candidates, box.c) YIELD node AS v RETURN v
   UNION
-  WITH * WHERE model.candidates = 0
-  MATCH (v:KgNeo4jVector) WHERE v.kind IN box.kinds RETURN v
+  UNWIND CASE model.candidates WHEN 0 THEN box.kinds ELSE [] END AS kind
+  MATCH (v:KgNeo4jVector {kind: kind}) RETURN v
 }
 WITH model, dims, v, v.vector AS x, box.c AS c, box.o AS o, 1 - model.inside AS rest, shared
 WHERE v.set = model.set AND v.kind IN box.kinds AND NOT v.node IN box.but

@@ -4,8 +4,10 @@ MATCH (model:KgNeo4jPublished)
 WITH model, range(0, model.dim - 1) AS dims
 UNWIND $branches AS branch
 // Give `anchor` its label, so that an index can find it.
-MATCH (anchor {name: branch.anchor}) MATCH (v:KgNeo4jVector {node: elementId(anchor), set: model.set})
-WHERE v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
+MATCH (anchor {name: branch.anchor})
+WITH *, elementId(anchor) AS element MATCH (v:KgNeo4jVector {node: element})
+WHERE v.set = model.set
+  AND v.check = reduce(sum = 0, text IN labels(anchor) + [key IN v.keys | left(toStringOrNull(anchor[key]), 64)] | sum +
   reduce(h = 1, c IN split(text, '') | (h * 131 + size(split(model.alphabet, c)[0])) % 1000000007))
 WITH *, v.vector AS start, COLLECT {
   UNWIND branch.path AS hop MATCH (r:KgNeo4jRelation {type: hop[0], inverse: hop[1]}) RETURN r {.*}
@@ -22,8 +24,8 @@ CALL (model, box) {
   WITH * WHERE model.candidates > 0
   CALL db.index.vector.queryNodes('kgNeo4jVectors', model.candidates, box.c) YIELD node AS v RETURN v
   UNION
-  WITH * WHERE model.candidates = 0
-  MATCH (v:KgNeo4jVector) WHERE v.kind IN box.kinds RETURN v
+  UNWIND CASE model.candidates WHEN 0 THEN box.kinds ELSE [] END AS kind
+  MATCH (v:KgNeo4jVector {kind: kind}) RETURN v
 }
 WITH model, dims, v, v.vector AS x, box.c AS c, box.o AS o, 1 - model.inside AS rest, shared
 WHERE v.set = model.set AND v.kind IN box.kinds AND NOT v.node IN box.but

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.completion.calibration import Scored, calibrate, reliability
+from kg_neo4j.completion.calibration import Calibration, Scored, calibrate, reliability
 from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
 from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.holdout import Holdout, hold_out
 from kg_neo4j.completion.learnable import require_examples, require_shape, require_signal
-from kg_neo4j.completion.ranker import Examples, fit_ranker, parts_of
+from kg_neo4j.completion.ranker import Examples, Ranker, fit_ranker, parts_of
 from kg_neo4j.completion.reasons import Reasoner
 from kg_neo4j.completion.retrieval import Candidates, retrieve
 from kg_neo4j.completion.sieve import fit_sieve
@@ -63,6 +63,9 @@ class Completion:
 
     A team shares training, retrieval and scoring, and keeps its checkpoints in `folder`. Its leader does the rest.
     """
+
+    _ranker: Ranker
+    _calibration: Calibration
 
     def __init__(
         self,

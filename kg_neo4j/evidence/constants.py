@@ -155,7 +155,7 @@ def _common(one: np.ndarray, other: np.ndarray) -> int:
     few, many = (one, other) if len(one) < len(other) else (other, one)
     count = 0
     for node in few:
-        count += many[min(np.searchsorted(many, node), len(many) - 1)] == node
+        count += many[np.searchsorted(many[:-1], node)] == node
     return count
 
 

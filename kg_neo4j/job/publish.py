@@ -44,8 +44,8 @@ def publish(pulled: Pulled) -> Published:
         published.drop_index(database)
     name, written = published.write_vectors(database, pulled.snapshot, nodes, vectors, pulled.progress)
     settings = asdict(regions.model.training) | {key: getattr(pulled.options, key) for key in READING}
-    model, relations = _parameters(regions)
-    published.switch(database, model | {"set": name, "settings": json.dumps(settings), "candidates": 0}, relations)
+    model, parts = _parameters(regions)
+    published.switch(database, model | {"set": name, "settings": json.dumps(settings), "candidates": 0}, parts)
     candidates, recall = _try_index(pulled, regions) if written > FEW else (0, None)
     published.finish(database, candidates, _digest(pulled))
     return Published(written, len(nodes) - written, candidates, recall)
@@ -66,13 +66,14 @@ def _digest(pulled: Pulled) -> str:
     return sha256(pulled.graph.digest.encode() + pulled.snapshot.ids.tobytes()).hexdigest()
 
 
-def _parameters(regions: "Regions") -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _parameters(regions: "Regions") -> tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]:
     from kg_neo4j.models import boxes, gqe, query2box
 
     embedding, graph, dim = regions.model.embedding, regions.model.graph, regions.model.recipe.dim
     assert embedding.network
-    layers = zip(("inward", "attention", "gate"), gqe.layers(embedding.network.weights, dim), strict=True)
-    model = {name: weights.flatten().tolist() for name, weights in layers}
+    # A node for each hidden unit: Neo4j takes a third of a second to read a whole layer from one property.
+    columns = zip(*(layer.T.tolist() for layer in gqe.layers(embedding.network.weights, dim)), strict=True)
+    units = [dict(zip(("inward", "attention", "gate"), each, strict=True)) for each in columns]
     rows = embedding.relation_rows(np.arange(2 * graph.n_types))
     relations = [
         {
@@ -85,13 +86,8 @@ def _parameters(regions: "Regions") -> tuple[dict[str, Any], list[dict[str, Any]
         }
         for relation, row in enumerate(rows)
     ]
-    return model | {
-        "dim": dim,
-        "hidden": gqe.HIDDEN,
-        "inside": boxes.INSIDE,
-        "remote": query2box.REMOTE,
-        "gateBias": query2box.GATE_BIAS,
-    }, relations
+    model = {"dim": dim, "inside": boxes.INSIDE, "remote": query2box.REMOTE, "gateBias": query2box.GATE_BIAS}
+    return model, {"KgNeo4jRelation": relations, "KgNeo4jUnit": units}
 
 
 def _try_index(pulled: Pulled, regions: "Regions") -> tuple[int, float]:

@@ -1,6 +1,7 @@
 """A query's best nodes among many: a faiss index suggests some, and the model scores only those."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import faiss
 import numpy as np
@@ -29,7 +30,7 @@ class Index:
         vectors = self._padded(self._rows(pool, relation))
         metric = faiss.METRIC_L2 if embedding.model.distance else faiss.METRIC_INNER_PRODUCT
         dim, lists = vectors.shape[1], int(len(pool) ** 0.5)
-        self._index = faiss.index_factory(dim, f"IVF{lists},PQ{dim // NUMBERS_A_CODE}x4fs", metric)
+        self._index: Any = faiss.index_factory(dim, f"IVF{lists},PQ{dim // NUMBERS_A_CODE}x4fs", metric)
         self._index.cp.max_points_per_centroid = 64
         self._index.train(vectors)
         self._index.add(vectors)

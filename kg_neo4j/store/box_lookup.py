@@ -24,17 +24,20 @@ WITH box, v.vector AS x, box.c AS c, box.o AS o
 RETURN reduce(d = box.d, i IN dims | d + abs(x[i] - c[i])
   - (1 - inside) * CASE WHEN abs(x[i] - c[i]) < o[i] THEN abs(x[i] - c[i]) ELSE o[i] END) AS gap ORDER BY gap"""
 
-MEET = """WITH parts, model.inward AS inward, model.attention AS attention, model.gate AS gate, model.hidden AS size
-WITH *, range(0, size - 1) AS units, range(0, 2 * size(dims) - 1) AS inputs
-WITH *, [x IN [part IN parts | part.c + part.o] | [sum IN [j IN units |
-  reduce(s = 0.0, i IN inputs | s + x[i] * inward[i * size + j])] | CASE WHEN sum > 0 THEN sum ELSE 0.0 END]] AS hidden
-WITH *, [h IN hidden | [i IN dims | exp(reduce(s = 0.0, j IN units | s + h[j] * attention[i * size + j]))]] AS weights,
-  [j IN units | reduce(s = 0.0, h IN hidden | s + h[j]) / size(parts)] AS mean
+MEET = """WITH *, [part IN parts | [x IN part.c + part.o | x]] AS inputs, range(0, 2 * size(dims) - 1) AS places
+WITH *, [unit IN COLLECT {
+  MATCH (unit:KgNeo4jUnit) WITH unit, unit.inward AS inward
+  RETURN unit {.attention, .gate, hidden: [sum IN [x IN inputs | reduce(s = 0.0, i IN places | s + x[i] * inward[i])] |
+    CASE WHEN sum > 0 THEN sum ELSE 0.0 END]}
+} | [unit.hidden, unit.attention, unit.gate, reduce(s = 0.0, h IN unit.hidden | s + h) / size(parts)]] AS units
+WITH *, [k IN range(0, size(parts) - 1) | [u IN units WHERE u[0][k] > 0 | [u[0][k], u[1]]]] AS firing
+WITH *, [some IN firing | [i IN dims | exp(reduce(s = 0.0, u IN some | s + u[0] * u[1][i]))]] AS weights,
+  [u IN units WHERE u[3] > 0 | [u[3], u[2]]] AS gating
 RETURN {
   c: [i IN dims | reduce(s = 0.0, k IN range(0, size(parts) - 1) | s + weights[k][i] * parts[k].c[i])
     / reduce(s = 0.0, w IN weights | s + w[i])],
   o: [i IN dims | reduce(m = parts[0].o[i], part IN parts | CASE WHEN part.o[i] < m THEN part.o[i] ELSE m END)
-    / (1 + exp(-reduce(s = model.gateBias, j IN units | s + mean[j] * gate[i * size + j])))],
+    / (1 + exp(-reduce(s = model.gateBias, u IN gating | s + u[0] * u[1][i])))],
   d: reduce(s = 0.0, part IN parts | s + part.d), at: [], but: reduce(s = [], part IN parts | s + part.but)
 }"""
 
@@ -87,7 +90,7 @@ class _Compiler:
         stored = block("COLLECT", f"{self.find(but)}\nRETURN elementId(n)") if but else "[]"
         near = "box {.*, d: box.d - model.remote * reduce(s = 0.0, x IN box.c | s + abs(x))}"
         lines = [f"WITH [box IN {self._boxes(nearest.source)} | {near}] AS {boxes}, {stored} AS {known}"]
-        scan = f"MATCH (v:KgNeo4jVector) WHERE v.kind IN {kinds}"
+        scan = "UNWIND {} AS kind MATCH (v:KgNeo4jVector {{kind: kind}})"
         plain = all(isinstance(each, Not) for each in nearest.conditions)
         if plain and np.isin(self._graph.kind, nearest.kinds).sum() > FEW:
             index = (
@@ -95,9 +98,10 @@ class _Compiler:
                 f"CALL db.index.vector.queryNodes('{INDEX}', model.candidates + size({known}), box.c) YIELD node AS v\n"
                 f"WITH v WHERE v.kind IN {kinds} RETURN v"
             )
-            lines.append(block("CALL (*)", f"{index}\nUNION\nWITH * WHERE model.candidates = 0\n{scan} RETURN v"))
+            unindexed = scan.format(f"CASE model.candidates WHEN 0 THEN {kinds} ELSE [] END")
+            lines.append(block("CALL (*)", f"{index}\nUNION\n{unindexed} RETURN v"))
         else:
-            lines.append(scan)
+            lines.append(scan.format(kinds))
         lines.append(f"WITH * WHERE v.set = model.set AND NOT v.node IN {known}\nMATCH (n) WHERE elementId(n) = v.node")
         if nearest.conditions:
             condition = All.of(nearest.conditions)
@@ -118,8 +122,11 @@ class _Compiler:
         """An expression."""
         match part:
             case Start(question):
-                found = f"{self.find(question)}\nMATCH (v:KgNeo4jVector {{node: elementId(n), set: model.set}})"
-                return _points(f"{found}\nWHERE v.check = {fingerprint('n', 'v.keys')}", "0.0")
+                # With elementId() in the pattern itself, Neo4j would scan all vectors.
+                found = (
+                    f"{self.find(question)}\nWITH *, elementId(n) AS element MATCH (v:KgNeo4jVector {{node: element}})"
+                )
+                return _points(f"{found}\nWHERE v.set = model.set AND v.check = {fingerprint('n', 'v.keys')}", "0.0")
             case Nearest():
                 return _points(self.nearest(part, str(BEAM)), "distance")
             case Move(source, relations, leaves):

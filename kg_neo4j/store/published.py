@@ -6,7 +6,7 @@ plain Cypher can check. It holds no property value.
 
 import secrets
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -65,15 +65,16 @@ def write_vectors(
     return name, written
 
 
-def switch(database: Database, model: Mapping[str, Any], relations: Sequence[Mapping[str, Any]]) -> None:
-    """Make the set in `model` the one that lookups use, in one transaction. Then remove every other."""
+def switch(database: Database, model: Mapping[str, Any], parts: Mapping[str, list[dict[str, Any]]]) -> None:
+    """Make the set in `model` the one that lookups use, with `parts` by label, at once. Then remove every other."""
 
     def work(transaction: Transaction) -> None:
-        transaction.rows("MATCH (old:KgNeo4jPublished|KgNeo4jRelation) DELETE old")
+        transaction.rows(f"MATCH (old:KgNeo4jPublished|{'|'.join(parts)}) DELETE old")
         values = {**model, "format": FORMAT, "alphabet": ALPHABET}
         transaction.rows("CREATE (model:KgNeo4jPublished) SET model = $values", values=values)
-        for some in batches(list(relations), 500):
-            transaction.rows("UNWIND $rows AS row CREATE (r:KgNeo4jRelation) SET r = row", rows=some)
+        for label, rows in parts.items():
+            for some in batches(rows, 500):
+                transaction.rows(f"UNWIND $rows AS row CREATE (r:{label}) SET r = row", rows=some)
 
     database.write(work)
     stale = "MATCH (v:KgNeo4jVector) WHERE v.set <> $set AND NOT (v)--() WITH v LIMIT 10000 DELETE v RETURN count(*)"
