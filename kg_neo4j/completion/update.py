@@ -23,6 +23,8 @@ from kg_neo4j.progress import Progress, part
 STAGE = "Updating the saved model"
 MOST_CHANGE = 0.15
 """Edges added and removed since the last full fit, for each edge."""
+MOST_CHANGED_EDGES = 200_000
+"""In one update, which has no sieve, and so would need more memory than a fit."""
 MOST_CHANGE_OF_A_TYPE = 0.5
 MOST_COME_TRUE = 0.125
 """Of the likely predictions. Past that, the share of edges that are missing is no longer the one calibrated for."""
@@ -37,6 +39,8 @@ STEADY = 0.03
 
 def needs_refit(fitted: Fitted, change: Change) -> bool:
     if fitted.changed + change.share > MOST_CHANGE or fitted.came_true + _came_true(fitted, change) > MOST_COME_TRUE:
+        return True
+    if change.share * len(change.before.triples) > MOST_CHANGED_EDGES:
         return True
     if change.before.counts[change.reverse.types < 0].sum() > FEW:
         return True

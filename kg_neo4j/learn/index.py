@@ -1,7 +1,6 @@
 """A query's best nodes among many: a faiss index suggests some, and the model scores only those."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import faiss
 import numpy as np
@@ -30,11 +29,11 @@ class Index:
         vectors = self._padded(self._rows(pool, relation))
         metric = faiss.METRIC_L2 if embedding.model.distance else faiss.METRIC_INNER_PRODUCT
         dim, lists = vectors.shape[1], int(len(pool) ** 0.5)
-        self._index: Any = faiss.index_factory(dim, f"IVF{lists},PQ{dim // NUMBERS_A_CODE}x4fs", metric)
-        self._index.cp.max_points_per_centroid = 64
+        self._index = faiss.index_factory(dim, f"IVF{lists},PQ{dim // NUMBERS_A_CODE}x4fs", metric)
+        cells = faiss.extract_index_ivf(self._index)
+        cells.cp.max_points_per_centroid, cells.nprobe = 64, PROBED
         self._index.train(vectors)
         self._index.add(vectors)
-        self._index.nprobe = PROBED
 
     def _rows(self, nodes: np.ndarray, relation: int) -> Tensor:
         rows = self._embedding.nodes.gather(nodes.reshape(1, -1))
