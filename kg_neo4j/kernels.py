@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -19,7 +20,10 @@ torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch knows noth
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use, and cached on disk."""
-    return numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
+        compiled.enable_caching()
+    return compiled
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

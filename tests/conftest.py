@@ -13,6 +13,8 @@ from kg_neo4j.cli import main
 from kg_neo4j.store.database import Database, open_driver
 from kg_neo4j.store.local import VERSIONS
 
+# Two processes run the tests, so idle threads must not hold on to a core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -24,6 +26,7 @@ def _private_home(tmp_path_factory):
         for name in [name for name in os.environ if name.upper().startswith("NEO4J_")]:
             patch.delenv(name)
         patch.setenv("KG_NEO4J_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setattr("kg_neo4j.store.local.server.USUAL_PORT", 0)  # The other process may be about to take it.
         yield
 
 
