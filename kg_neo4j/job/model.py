@@ -121,7 +121,7 @@ class Pulled:
 
         graph, training = self.graph, self.options.training
         counts = graph.n_nodes, len(graph.triples), graph.n_types, choose(graph, training).dim
-        self.progress(estimate.announce_fit(*counts, workers.current().size, training.time_budget), 1)
+        self.progress(estimate.announce_fit(*counts, workers.current().size), 1)
         task = partial(fit, graph, training, self.folder())
         fitted = workers.together(task, progress=self.progress, timing=self.timing)
         assert fitted
