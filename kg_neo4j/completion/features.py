@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn.functional import normalize
 
 from kg_neo4j.completion.retrieval import Candidates
@@ -49,10 +50,8 @@ class Describer:
         nodes = np.bincount(self._kind)[self._usual_keys // adjacency.n_relations]
         self._usual = np.vstack([np.stack([np.bincount(places, adjacency.sizes) / slots, slots / nodes], 1), [0, 0]])
         if stage.rules:
-            self.weighting, self._habits = (
-                peers.Weighting.of(adjacency, stage.rules.effort),
-                constants.habits(adjacency),
-            )
+            self.weighting = peers.Weighting.of(adjacency, stage.rules.effort)
+            self._habits = constants.habits(adjacency)
             self._users = self._habits.diagonal().copy()
             vectors = stage.embedding.nodes.weights
             main_axes = torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors[:, -LIKENESS_DIM:].float()
@@ -65,10 +64,7 @@ class Describer:
         features = np.empty((len(triples), len(self.names)), np.float32)
         features[:, -2], features[:, -1] = triples[:, 0] == triples[:, 2], self.stage.schema.twinned[triples[:, 1]]
         # Both ends go in one order, so that each node's paths and peers are found once.
-        edges, by_side = (
-            both_ways(triples),
-            np.lib.stride_tricks.sliding_window_view(features, width, 1, writeable=True),
-        )
+        edges, by_side = both_ways(triples), sliding_window_view(features, width, 1, writeable=True)
         order = np.argsort(self.stage.adjacency.slots(edges[:, 0], edges[:, 1]), kind="stable")
         asked = [column[order] for column in edges.T]
         work, blocks = partial(self._rows, candidates, (*asked, self._logits(*asked))), cut(asked[0], 10_000)

@@ -37,9 +37,9 @@ class Graph:
         labels: Sequence[tuple[str, ...]],
     ) -> tuple["Graph", np.ndarray]:
         """Put a graph in order. Also return each given node's new number. `types` and each of `labels` are sorted."""
-        if len(content) ** 2 * 2 * len(types) >= 2**63:
+        if len(content) ** 2 * 2 * len(types) >= 2**63 or len(triples) >= 2**30:
             raise InputError(
-                f"{len(content):,} nodes with {len(types):,} types are too many for one run. "
+                f"{len(content):,} nodes with {len(triples):,} edges of {len(types):,} types are too many for one run. "
                 "Leave some unread with --exclude-type or --exclude-label."
             )
         kinds = sorted(set(labels))
