@@ -28,6 +28,7 @@ def read(folder, nodes=NODES, edges=EDGES):
         'ID;Labels;Name\n01;"A;B";Doe, Jo\nNA;A;é',
         "name\tid\tlabel\t\nDoe, Jo\t01\tB; A\t\né\tNA\tA\t\n",
         "sep=,\n" + NODES + NODES,
+        f"```csv\n{NODES}```\n",
     ],
 )
 def test_node_files_as_people_save_them(tmp_path, nodes):

@@ -213,7 +213,7 @@ def _rows(lines: Iterator[str], layout: _Layout, file: Path) -> Iterator[tuple[i
             repeated_header = (
                 layout.has_header and cells[0].casefold() == folded[0] and [*map(str.casefold, cells)] == folded
             )
-            if any(cells) and not repeated_header:
+            if "".join(cells) not in ("", "```") and not repeated_header:  # The backticks end a block of Markdown.
                 yield line, cells
             line = layout.skip + reader.line_num + 1
     except csv.Error as error:
