@@ -20,7 +20,7 @@ from kg_neo4j.job.engines import training_for
 from kg_neo4j.job.export import check_output
 from kg_neo4j.job.history import History, read_history
 from kg_neo4j.job.model import QUERY_MODELS, Pulled, Trained
-from kg_neo4j.job.naming import NodeName, node_names
+from kg_neo4j.job.naming import NodeName, node_names, require_nodes
 from kg_neo4j.job.review import Reviewed, review
 from kg_neo4j.progress import Progress, silent
 from kg_neo4j.questions.question import Question
@@ -115,6 +115,7 @@ def predict(
         raise InputError("--candidates, --source or --target go with neither --label, --top-per-node nor each other.")
     if candidates is not None and not isinstance(candidates, pd.DataFrame):
         candidates = read_candidates(Path(candidates)).rename_axis("line")  # A bad file is reported before training.
+    require_nodes(Database(driver, database), source, target)
     loaded = predictor(driver, database=database, progress=progress, **options)
     if candidates is not None:
         return loaded.score(candidates)
@@ -139,9 +140,9 @@ def explain(
     **options: Any,
 ) -> "Explanation":
     """The confidence of any edge, and the paths, rules and similar nodes behind it."""
-    return predictor(driver, database=database, progress=progress, types=[type], **options).explain(
-        source, type, target
-    )
+    require_nodes(Database(driver, database), source, target)
+    loaded = predictor(driver, database=database, progress=progress, types=[type], **options)
+    return loaded.explain(source, type, target)
 
 
 def asker(

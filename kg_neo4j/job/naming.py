@@ -15,7 +15,7 @@ from kg_neo4j.job.export import FORMULA
 from kg_neo4j.questions.question import Nodes, nodes
 from kg_neo4j.store import lookup
 from kg_neo4j.store.database import BATCH, Database, Transaction
-from kg_neo4j.store.nodes import Reading, read_names
+from kg_neo4j.store.nodes import Reading, read_keys, read_names
 from kg_neo4j.store.pull import Snapshot
 
 ENDS = ("source", "target")
@@ -74,6 +74,12 @@ def find_node(transaction: Transaction, reading: Reading, name: NodeName) -> int
             f"{len(ids):,} nodes match {name}. Name one of them:{matches}" + "\n  ..." * (len(ids) > LISTED)
         )
     return ids[0]
+
+
+def require_nodes(database: Database, *names: NodeName | None) -> None:
+    """Raise for a wrong name now, and not after a model has been loaded or trained."""
+    for name in (name for name in names if name is not None):
+        database.read(partial(find_node, reading=Reading(read_keys(database)), name=name))
 
 
 def _as_pattern(name: NodeName) -> Nodes | str:
