@@ -18,7 +18,7 @@ import kg_neo4j
 from kg_neo4j.store.database import open_driver
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("edges", type=float, nargs="*", default=[5e3, 2e5])
+parser.add_argument("edges", type=float, nargs="*", default=[5e3, 1e5])
 parser.add_argument("--seed", type=int, default=7)
 arguments = parser.parse_args()
 COOKBOOK = Path(__file__).parents[1] / "cypher"
@@ -116,7 +116,7 @@ def measure(graph, home):
 
 print("| Seconds | Cold | Warm | Python | Cypher | Baseline | Its seconds |")
 with scratch_home():
-    row(["demo"], kg_neo4j.run_demo)
+    row(["demo"], kg_neo4j.run_demo, again=False)
 for size in arguments.edges:
     print(f"| **{size:,.0f} edges** |")
     with scratch_home() as home:
