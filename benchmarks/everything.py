@@ -5,6 +5,7 @@ with the model loaded where the API can keep one. Where fitting is not what is m
 """
 
 import argparse
+import logging
 import sys
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("edges", type=float, nargs="*", default=[5e3, 1e5])
 parser.add_argument("--seed", type=int, default=7)
 arguments = parser.parse_args()
+logging.getLogger("neo4j").setLevel(logging.ERROR)
 COOKBOOK = Path(__file__).parents[1] / "cypher"
 BRIEF = {"model": "complex", "time_budget": 2}
 QUESTION = "MATCH (:Person {id: $id})-[:KNOWS]->()-[:WORKS_AT]->(c) RETURN c"

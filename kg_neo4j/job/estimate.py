@@ -6,11 +6,11 @@ from kg_neo4j.errors import InputError
 GB = 1e9
 START, TORCH = 0.15 * GB, 0.3 * GB
 READ_AN_EDGE, READ_A_NODE = 60, 150
-FIT_AN_EDGE, FIT_A_NODE, FIT_A_TYPE = 130, 150, 300_000
+FIT_AN_EDGE, FIT_A_NODE, FIT_A_TYPE = 130, 150, 1_500_000
 A_CANDIDATE, MOST_CANDIDATES = 880, 2_400_000
 MEASURED_SIZE, MEASURED_SECONDS = 16e6, 840
 """Size is the edges and three times the nodes. A smaller graph gets more work for each, and a larger one the same."""
-SECONDS_A_TYPE, SECONDS_ANYWAY = 0.08, 15
+SECONDS_A_TYPE, SECONDS_ANYWAY = 0.12, 15
 
 
 def check_reading(nodes: int, edges: int) -> None:
