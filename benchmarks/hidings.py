@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import outcomes
+from synthetic import generate
 
 from kg_neo4j.completion.pipeline import Completion
 from kg_neo4j.graph.adjacency import Adjacency
@@ -14,7 +15,7 @@ from kg_neo4j.graph.folds import hide, positions
 from kg_neo4j.settings import Training
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("graphs", type=Path, nargs="+", help="folders with nodes.csv.gz and edges.csv.gz")
+parser.add_argument("graphs", type=Path, nargs="+", help="folders with nodes.csv.gz and edges.csv.gz, or edge counts")
 parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
 parser.add_argument("--shares", type=float, nargs="+", default=[0.1], help="of the edges to hide")
 parser.add_argument("--how", choices=["random", "pairs", "sparse"], default="random", help="sparse favours small nodes")
@@ -42,7 +43,10 @@ def gaps(written, by):
 
 print("| Graph | Hidden | Written | Said | True | Among as many best | Mean over types | Bands off | Types off |")
 for folder in arguments.graphs:
-    whole = read_graph(folder / "nodes.csv.gz", folder / "edges.csv.gz").graph()[0]
+    if folder.is_dir():
+        whole = read_graph(folder / "nodes.csv.gz", folder / "edges.csv.gz").graph()[0]
+    else:
+        whole = generate(int(float(folder.name)), arguments.seeds[0])
     for share in arguments.shares:
         frames, pooled, by_type = [], [], []
         for seed in arguments.seeds:

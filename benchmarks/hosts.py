@@ -10,6 +10,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="as for `evaluate`")
 parser.add_argument("--epochs", type=float)
+parser.add_argument("--ceiling", action="store_true", help="also time two separate jobs side by side")
 arguments = parser.parse_args()
 HOSTS = {"kg-host-0": "10.213.0.1", "kg-host-1": "10.213.0.2"}
 WORKER = """
@@ -37,14 +38,15 @@ def sent(host):
     return json.loads(ip(f"-n {host} -j -s link show wire"))[0]["stats64"]["tx"]["bytes"]
 
 
-def evaluate(count):
-    """The leader's result, with what it says of its table."""
+def evaluate(count, apart=False):
+    """The leader's result, with what it says of its table. Workers that are `apart` each do the whole job."""
     command = ["evaluate", arguments.folder, "--model", "complex", "--json"]
     command += ["--epochs", arguments.epochs] if arguments.epochs else []
     processes = []
     for rank, host in enumerate(list(HOSTS)[:count]):
         place = ["ip", "netns", "exec", host, "taskset", "-c", rank, sys.executable, "-m", "torch.distributed.run"]
-        team = ["--nnodes", count, "--node-rank", rank, "--master-addr", HOSTS["kg-host-0"], "--no-python"]
+        size, own, leader = (1, 0, host) if apart else (count, rank, HOSTS["kg-host-0"])
+        team = ["--nnodes", size, "--node-rank", own, "--master-addr", HOSTS.get(leader, leader), "--no-python"]
         line = [*map(str, [*place, *team, sys.executable, "-c", WORKER, *command])]
         environment = os.environ | {"GLOO_SOCKET_IFNAME": "wire"}
         processes.append(subprocess.Popen(line, env=environment, stdout=-1, stderr=-1, text=True))
@@ -72,6 +74,8 @@ try:
             flush=True,
         )
     print(f"{results[0]['train_seconds'] / result['train_seconds']:.2f}x, at {result['batch']} queries a step")
+    if arguments.ceiling:
+        print(f"{2 * results[0]['train_seconds'] / evaluate(2, apart=True)['train_seconds']:.2f}x with nothing shared")
     print(f"{result['dim']} numbers a node")
 finally:
     for host in HOSTS:

@@ -9,6 +9,8 @@ import neo4j
 import numpy as np
 import pandas as pd
 
+from kg_neo4j.completion import archive, saved
+from kg_neo4j.completion.fitted import Fitted
 from kg_neo4j.errors import BusyError, InputError, require_extra
 from kg_neo4j.evaluation import inspection
 from kg_neo4j.graph.files import read_candidates, read_graph, read_triples
@@ -33,7 +35,6 @@ from kg_neo4j.store.pull import read_times
 from kg_neo4j.store.records import Run
 
 if TYPE_CHECKING:
-    from kg_neo4j.completion.fitted import Fitted
     from kg_neo4j.evaluation.queries import QueryEvaluation
     from kg_neo4j.evaluation.ranks import Evaluation
     from kg_neo4j.job.asker import Asker
@@ -85,7 +86,15 @@ def predictor(
     driver: neo4j.Driver, *, database: str | None = None, progress: Progress = silent, **options: Any
 ) -> "Predictor":
     """Load the model once, for quick answers about single nodes and edges. Trains if there is none."""
-    pulled = _pulled(driver, database, progress, options)
+    return _predictor(driver, database, progress, options)
+
+
+def _predictor(
+    driver: neo4j.Driver, database: str | None, progress: Progress, options: dict[str, Any], *names: NodeName | None
+) -> "Predictor":
+    settings, source = Options(**options), Database(driver, database)
+    require_nodes(source, [name for name in names if name is not None])
+    pulled = Pulled(source, settings, progress, recall=True)
     from kg_neo4j.job.predictor import Predictor
 
     return Predictor(pulled)
@@ -115,8 +124,7 @@ def predict(
         raise InputError("--candidates, --source or --target go with neither --label, --top-per-node nor each other.")
     if candidates is not None and not isinstance(candidates, pd.DataFrame):
         candidates = read_candidates(Path(candidates)).rename_axis("line")  # A bad file is reported before training.
-    require_nodes(Database(driver, database), source, target)
-    loaded = predictor(driver, database=database, progress=progress, **options)
+    loaded = _predictor(driver, database, progress, options, source, target)
     if candidates is not None:
         return loaded.score(candidates)
     if source is not None and target is not None:
@@ -140,8 +148,7 @@ def explain(
     **options: Any,
 ) -> "Explanation":
     """The confidence of any edge, and the paths, rules and similar nodes behind it."""
-    require_nodes(Database(driver, database), source, target)
-    loaded = predictor(driver, database=database, progress=progress, types=[type], **options)
+    loaded = _predictor(driver, database, progress, options | {"types": [type]}, source, target)
     return loaded.explain(source, type, target)
 
 
@@ -344,10 +351,8 @@ def undo(
         return undoing.undo_run(target, run, progress)
 
 
-def load_model(folder: Path | str) -> "Fitted":
+def load_model(folder: Path | str) -> Fitted:
     """Open a saved model, with no database: `Result.model_dir`, or a folder above it that holds only one."""
-    from kg_neo4j.completion import archive, saved
-
     folder = Path(folder).expanduser()
     inside = [] if archive.exists(folder) else sorted(folder.glob(f"*/*/{archive.MANIFEST}"))
     inside = [file for file in inside if not file.parent.name.startswith(QUERY_MODELS)]

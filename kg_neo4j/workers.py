@@ -60,11 +60,11 @@ class Team:
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     @staticmethod
-    def call(collective: str, *arguments: Any, **options: Any) -> None:
+    def call(collective: str, *arguments: Any) -> None:
         import torch.distributed
 
         with _reaching_others():
-            getattr(torch.distributed, collective)(*arguments, **options)
+            getattr(torch.distributed, collective)(*arguments)
 
 
 ALONE = Team()

@@ -24,6 +24,7 @@ def test_help_imports_nothing_heavy():
 
 def test_commands_that_need_no_model_import_no_torch(completed, connected):
     commands = [["inspect"], ["runs"], ["query", "MATCH (a)-[:PAID]->(b) RETURN b", "--engine", "traverse"]]
+    commands += [["complete"], ["predict"]]
     commands += [[verb, "--type", name, "--yes"] for verb, name in (("reject", "FRIEND"), ("accept", "LIVES_IN"))]
     code = f"""
 import sys

@@ -170,3 +170,17 @@ def test_a_failed_save_keeps_the_last_model(outcome, tmp_path):
         saved.save(replace(outcome[0], training=Training(seed=9)), tmp_path)
     assert saved.load(tmp_path).training.seed == 0
     assert len(list(tmp_path.glob("*.safetensors"))) == 1
+
+
+def test_rivals_of_a_nodes_only_edge_do_not_lower_the_confidence():
+    """Four in five people live where their firm is. Whoever has no home stored is missing one, so 0.8 is right."""
+    chance, firms = random.Random(0), {f"firm{number}": f"city{number % 40}" for number in range(400)}
+    edges, homes = [(firm, "BASED_IN", city) for firm, city in firms.items()], set()
+    for person, firm in enumerate(chance.choices(list(firms), k=20_000)):
+        home = (str(person), "LIVES_IN", firms[firm] if chance.random() < 0.8 else f"city{chance.randrange(40)}")
+        edges.append((str(person), "WORKS_AT", firm))
+        homes.add(home) if chance.random() < 0.1 else edges.append(home)
+    found = predict(unlabelled(edges), epochs=1, time_budget=0.01)[1]
+    sure = {edge: said for edge, said in found.items() if edge[1] == "LIVES_IN" and said >= 0.5}
+    assert len(sure) > 0.8 * len(homes)
+    assert np.mean(list(sure.values())) == pytest.approx(np.mean([edge in homes for edge in sure]), abs=0.07)

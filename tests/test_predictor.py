@@ -168,3 +168,24 @@ def test_a_split_by_time_tests_on_the_latest_edges(loaded, cypher, value):
     for name, message in (("at", "all numbers, or all dates"), ("when", "has the property 'when'")):
         with pytest.raises(InputError, match=message):
             kg_neo4j.evaluate(loaded, split_by=name)
+
+
+def test_a_question_reads_the_graph_again_only_after_a_write(completed, tmp_path, monkeypatch):
+    def ask():
+        stages = set()
+        options = {"model_dir": tmp_path / "models", "progress": lambda stage, _: stages.add(stage)}
+        edges = kg_neo4j.predict(completed.driver, source="person0.0", types=["HAS_SKILL"], **options)
+        return "Reading the graph" in stages, edges["target"].tolist()
+
+    monkeypatch.setattr("kg_neo4j.job.last_pull.FROM_EDGES", 0)
+    pulled, skills = ask()
+    assert pulled
+    assert ask() == (False, skills)
+    [file] = tmp_path.rglob("last-pull.*")
+    file.write_bytes(file.read_bytes()[:-9])
+    assert ask() == (True, skills)
+    with completed.driver.session() as session:  # Another client, whose bookmarks we do not share.
+        session.run("MATCH (p {id: 'person0.0'}), (s {id: $id}) CREATE (p)-[:HAS_SKILL]->(s)", id=skills[0]).consume()
+    pulled, now = ask()
+    assert pulled
+    assert skills[0] not in now

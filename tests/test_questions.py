@@ -1,7 +1,6 @@
 """The query language, the engines that infer, and box lookup inside Neo4j."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ import kg_neo4j
 from kg_neo4j.errors import InputError
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.job import publish
+from kg_neo4j.job.stored import Stored
 from kg_neo4j.questions import Anchor, And
 from kg_neo4j.questions.parse import parse
 from kg_neo4j.questions.sampler import SHAPES, Sampler
@@ -183,7 +183,7 @@ def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, 
         ("intersection", team & city, {"branches": branches}),
         ("union", team | city, {"branches": branches}),
     ]:
-        scores = asker.database.read(lambda tx: asker.engine.infer(question, partial(asker.members, tx)).scores)  # noqa: B023
+        scores = asker.database.read(lambda tx, q=question: asker.scores(Stored(tx, [q], asker.pulled.snapshot), q))
         ten = [names[id] for id in asker.pulled.snapshot.ids[np.argsort(-scores)[:10]]]
         assert [
             row[0]["name"] for row in cypher((cookbook / "boxes" / f"{name}.cypher").read_text(), **parameters)

@@ -18,14 +18,17 @@ TORCHRUN = [
 ]
 JOB = """
 import logging, os, sys, kg_neo4j
+from kg_neo4j.store import lease
 from kg_neo4j.completion import holdout
 from kg_neo4j.learn import checkpoint, trainer
 
-checkpoint.SECONDS, holdout.MOST_FOLDS, step = 0, 1, trainer.Trainer.step
+checkpoint.SECONDS, lease.SECONDS, holdout.MOST_FOLDS, step = 0, 12, 1, trainer.Trainer.step
 
 def dying(self, *arguments):
     assert len(self.embedding.nodes.weights) <= (self._shards._n_nodes + 1) / 2
-    if (os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"], self.steps) == ("1", "0", int(sys.argv[2])):
+    # A follower is lost first. Then the leader is, and leaves its lease behind.
+    now = int(os.environ["TORCHELASTIC_RESTART_COUNT"]), int(os.environ["RANK"]), self.steps
+    if sys.argv[2] == "break" and now in [(0, 1, 60), (1, 0, 120)]:
         os._exit(9)
     return step(self, *arguments)
 
@@ -35,12 +38,12 @@ logging.getLogger("kg_neo4j").setLevel(logging.INFO)
 with kg_neo4j.team() as leads:
     if leads:
         with kg_neo4j.connect() as (driver, _):
-            kg_neo4j.train(driver, model_dir=sys.argv[1])
+            kg_neo4j.complete(driver, yes=True, model_dir=sys.argv[1])
 """
 
 
 def torchrun(*arguments):
-    done = subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, timeout=120)
+    done = subprocess.run([*TORCHRUN, *map(str, arguments)], capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -58,10 +61,11 @@ def test_the_same_command_completes_the_graph(loaded, connected, world, cypher, 
     assert kg_neo4j.complete(loaded, epochs=4, model_dir=tmp_path).fit == "reused"
 
 
-def test_a_run_that_loses_a_worker_resumes_and_ends_as_an_unbroken_one(loaded, connected, tmp_path):
+def test_a_run_that_loses_a_follower_and_its_leader_resumes_and_ends_as_an_unbroken_one(loaded, connected, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
-    assert not torchrun(tmp_path / "job.py", tmp_path / "unbroken", -1)
-    assert "Resuming from the checkpoint" in torchrun("--max-restarts=1", tmp_path / "job.py", tmp_path / "broken", 100)
+    assert not torchrun(tmp_path / "job.py", tmp_path / "unbroken", "whole")
+    said = torchrun("--max-restarts=2", tmp_path / "job.py", tmp_path / "broken", "break")
+    assert said.count("Resuming from the checkpoint") == 4
     unbroken, broken = (kg_neo4j.load_model(tmp_path / name) for name in ("unbroken", "broken"))
     np.testing.assert_array_equal(unbroken.embedding.nodes.weights, broken.embedding.nodes.weights)
     np.testing.assert_array_equal(unbroken.predictions.triples, broken.predictions.triples)

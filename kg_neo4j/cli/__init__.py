@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,8 @@ def main(context: click.Context, config: Path | None) -> None:
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no reason to fail.
+    if "OMP_WAIT_POLICY" not in os.environ:  # By default torch's idle threads spin for long, which holds up our own.
+        os.environ.setdefault("GOMP_SPINCOUNT", "30000")
     logging.getLogger("neo4j").addHandler(logging.NullHandler())  # What it would log comes back as our error.
     context.default_map = read_defaults(config, main)
 

@@ -23,6 +23,7 @@ LARGE_POOL = 20_000
 MANY_QUESTIONS = 5_000
 """Scoring a pool for this many questions costs about as much as indexing it."""
 MOST_OF = 0.8
+"""A pool with this share of its labels' nodes goes through the index of them all, which many relations share."""
 
 
 class Answers(NamedTuple):
@@ -73,7 +74,7 @@ class Answerer:
         if self._exact or len(pool) < LARGE_POOL:
             return None
         if len(pool) > MOST_OF * len(usual := self._stage.askable(relation ^ 1)):
-            pool = usual  # Many relations then share one index.
+            pool = usual
         key = hash(pool.tobytes()), relation if embedding.model.projects else -1
         self._asked[key] += questions
         if self._asked[key] >= MANY_QUESTIONS and key not in self._indexes:

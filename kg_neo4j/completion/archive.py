@@ -6,7 +6,6 @@ whole model. docs/saved-models.md describes the format.
 
 import hashlib
 import json
-import os
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,11 +13,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from filelock import FileLock
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
+from kg_neo4j.disk import flush, replacing
 from kg_neo4j.errors import DamagedModelError, ModelError
 
 FORMAT = 2
@@ -39,22 +38,20 @@ def check_writable(folder: Path) -> None:
         raise _unwritable(folder, error) from None
 
 
-def write(folder: Path, manifest: dict[str, Any], arrays: Mapping[str, np.ndarray | torch.Tensor]) -> None:
+def write(folder: Path, manifest: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     check_writable(folder)
-    file, draft = folder / f"arrays-{secrets.token_hex(6)}.safetensors", folder / f"{MANIFEST}.new"
+    file = folder / f"arrays-{secrets.token_hex(6)}.safetensors"
     try:
         with FileLock(folder / "lock"):
-            try:
-                save_file({name: torch.as_tensor(array).cpu().contiguous() for name, array in arrays.items()}, file)
-                manifest = manifest | {"format": FORMAT, "arrays": file.name}
-                draft.write_text(json.dumps(manifest | {"sha256": _checksum(manifest, file)}, indent=1), "utf-8")
-                for path in (file, draft):
-                    with path.open("r+b") as stream:
-                        os.fsync(stream.fileno())
-            except BaseException:
-                file.unlink(missing_ok=True)
-                raise
-            draft.replace(folder / MANIFEST)
+            with replacing(folder / MANIFEST) as draft:
+                try:
+                    save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, file)
+                    flush(file)
+                    manifest = manifest | {"format": FORMAT, "arrays": file.name}
+                    draft.write_text(json.dumps(manifest | {"sha256": _checksum(manifest, file)}, indent=1), "utf-8")
+                except BaseException:
+                    file.unlink(missing_ok=True)
+                    raise
             for old in set(folder.glob("arrays-*.safetensors")) - {file}:
                 with suppress(PermissionError):  # Windows keeps a file that another process has mapped.
                     old.unlink()
@@ -62,8 +59,8 @@ def write(folder: Path, manifest: dict[str, Any], arrays: Mapping[str, np.ndarra
         raise _unwritable(folder, error) from None
 
 
-def read(folder: Path, assemble: Callable[[dict[str, Any], dict[str, torch.Tensor]], T]) -> T:
-    """The arrays are on the CPU, mapped from the file."""
+def read(folder: Path, assemble: Callable[[dict[str, Any], dict[str, np.ndarray]], T], only: tuple[str, ...] = ()) -> T:
+    """torch maps all the arrays from the file. Those whose names start with one of `only` are read without it."""
     if not exists(folder):
         raise ModelError(f"There is no saved model in {folder}. Run `kg-neo4j train`, or name its --model-dir.")
     try:
@@ -76,7 +73,9 @@ def read(folder: Path, assemble: Callable[[dict[str, Any], dict[str, torch.Tenso
         file = folder / Path(manifest["arrays"]).name
         if manifest.pop("sha256") != _checksum(manifest, file):
             raise ValueError("wrong checksum")
-        return assemble(manifest, load_file(file))
+        with safe_open(file, "numpy" if only else "pt") as opened:
+            names = [name for name in opened.keys() if name.startswith(only or "")]  # noqa: SIM118
+            return assemble(manifest, {name: np.asarray(opened.get_tensor(name)) for name in names})
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DamagedModelError(f"The model in {folder} is damaged ({reason}). Replace it with --retrain.") from None

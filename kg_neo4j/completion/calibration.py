@@ -147,7 +147,7 @@ def _fit_curve(scored: Scored, missing: np.ndarray, held_share: np.ndarray) -> n
     levels, held = (torch.from_numpy(np.bincount(places, each[rows]).astype(float)) for each in (level, scored.held))
     offset = torch.from_numpy(np.log(held_share / missing)[groups])
     weights = torch.zeros(1 + len(missing), 4, dtype=torch.float64)
-    spread = torch.tensor([[0.5, 0.3, 0.3, 0.5]] + [[0.25, 0.12, 0.12, 0.3]] * len(missing))
+    spread = torch.tensor([[0.5, 0.3, 0.3, 0.5]] + [[0.5, 0.24, 0.24, 0.6]] * len(missing))
     optimiser = Adam(weights)
     for step in range(STEPS):
         curves = weights[0] + weights.index_select(0, torch.from_numpy(1 + groups))

@@ -9,9 +9,10 @@ from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
 from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import Fitted
 from kg_neo4j.completion.ranker import parts_of
-from kg_neo4j.completion.reasons import Evidence, Reasoner
-from kg_neo4j.completion.retrieval import Candidates, admitted, answer, summarise
+from kg_neo4j.completion.reasons import Reasoner
+from kg_neo4j.completion.retrieval import Candidates, admitted, suggest, summarise
 from kg_neo4j.completion.stage import Stage
+from kg_neo4j.completion.wording import Evidence
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
 from kg_neo4j.graph.arrays import best_of_each, find
@@ -74,7 +75,8 @@ class Live:
         questions = [
             (relation, np.unique(nodes[rows]), stage.ends(relation)[1]) for relation, rows in by_relation(relations)
         ]
-        found = answer(stage, questions, (max(top + 6, 3 * top - 20), max(4, 2 * top // 3)), growing=False)
+        widths = max(top + 6, 3 * top - 20), max(4, 2 * top // 3)
+        found = suggest(stage, questions, widths, growing=False).candidates(stage)
         edges = both_ways(found.triples)
         slots = find(found.slots, adjacency.slots(edges[:, 0], edges[:, 1]))
         triples, slots = as_triples(*edges[slots >= 0].T), slots[slots >= 0]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.completion.calibration import Calibration, Scored, calibrate, reliability
+from kg_neo4j.completion.calibration import Calibration, calibrate, reliability
 from kg_neo4j.completion.facts import DIGITS, Facts, one_answer_each
 from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
@@ -25,7 +25,7 @@ from kg_neo4j.completion.sieve import fit_sieve
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.arrays import best_of_each, find
+from kg_neo4j.graph.arrays import best_of_each, find, joined
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn.checkpoint import discard
@@ -52,10 +52,6 @@ class _Fold(NamedTuple):
     triples: np.ndarray
     twinned: np.ndarray
     features: list[np.ndarray]
-
-
-def _joined(parts: list[Scored]) -> Scored:
-    return Scored(*(np.concatenate(columns) for columns in zip(*(vars(each).values() for each in parts), strict=True)))
 
 
 class Completion:
@@ -120,7 +116,7 @@ class Completion:
         embedding = trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
         stage = self._stage(rest, embedding)
         found = retrieve(stage, lambda triples, _: holdout.samples(triples), part(progress, LEARNING, 0.7, 0.85), team)
-        self._sieve = team.agree(fit_sieve(graph, found, holdout.sampled))
+        self._sieve = team.agree(fit_sieve(graph, found, holdout.sampled) if team.leads else None)
         candidates = found.candidates(stage, self._sieve)
         del found
         own = replace(candidates, triples=candidates.triples[team.part(len(candidates.triples))])
@@ -133,10 +129,14 @@ class Completion:
         examples = self._examples(holdout, np.concatenate([fold.triples for fold in folds]), rows)
         self._ranker = fit_ranker(examples, self._graph.n_types, self._training.seed, budget.share(0.5), self._progress)
         scores = self._ranker.score(examples.features, examples.types, examples.parts)
-        by_fold = zip(folds, np.split(scores, np.cumsum([len(fold.triples) for fold in folds])[:-1]), strict=True)
-        self._calibrate(
-            holdout, [Facts.merge(self._schema, fold.triples, fold.twinned, each) for fold, each in by_fold]
-        )
+        by_fold = np.split(scores, np.cumsum([len(fold.triples) for fold in folds])[:-1])
+        self._calibrate(holdout, list(map(self._facts, folds, holdout.folds, by_fold)))
+
+    def _facts(self, fold: _Fold, held: np.ndarray, scores: np.ndarray) -> Facts:
+        """Less the rivals of held-out edges that take a node's only place. Those are known not to be missing."""
+        taken = self._graph.with_triples(self._graph.triples[held])
+        rows = taken.has(fold.triples) | self._schema.has_room(fold.triples, Adjacency.of(taken))
+        return Facts.merge(self._schema, fold.triples[rows], fold.twinned[rows], scores[rows])
 
     def _examples(self, holdout: Holdout, triples: np.ndarray, rows: np.ndarray) -> Examples:
         types, held = triples[:, 1].copy(), self._graph.has(triples)
@@ -145,7 +145,7 @@ class Completion:
         return Examples(rows, types, held, np.log(holdout.share)[types], parts)
 
     def _calibrate(self, holdout: Holdout, folds: list[Facts]) -> None:
-        graph, scored = self._graph, _joined([fold.scored for fold in folds])
+        graph, scored = self._graph, joined([fold.scored for fold in folds])
         held = graph.triples[np.any(holdout.folds, 0)]
         held_out = np.bincount(held[holdout.samples(held), 1], minlength=graph.n_types)
         require_signal(self._schema, scored, held_out / len(folds) / holdout.sampled)
@@ -219,11 +219,11 @@ class Completion:
             self._training,
             self._recipe,
             self._embedding,
-            describer.names,
-            self._ranker,
-            calibration,
-            Predictions(facts.triples[order], confidence[order], reasons),
-            self._quality,
-            self._reliability,
-            self._apart,
+            features=describer.names,
+            ranker=self._ranker,
+            calibration=calibration,
+            predictions=Predictions(facts.triples[order], confidence[order], reasons),
+            quality=self._quality,
+            reliability=self._reliability,
+            apart=self._apart,
         )

@@ -3,24 +3,20 @@
 The ranker is asked again with each kind of evidence blanked in turn. A kind counts only if that lowers the score.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from kg_neo4j.completion.features import RELATIVE_FEATURES, Describer
 from kg_neo4j.completion.ranker import Ranker
-from kg_neo4j.evidence import constants, paths, peers
+from kg_neo4j.completion.wording import EMBEDDING, HEAD_CONSTANT, HEAD_PEERS, PATH, TAIL_CONSTANT, TAIL_PEERS, Evidence
+from kg_neo4j.evidence import MAX_LENGTH, constants, paths, peers
 from kg_neo4j.graph.adjacency import Adjacency, as_triples
 from kg_neo4j.graph.arrays import distinct
 from kg_neo4j.kernels import cut, in_parallel
 from kg_neo4j.learn.ranking import known_answers
 
-EMBEDDING, PATH, HEAD_CONSTANT, TAIL_CONSTANT, HEAD_PEERS, TAIL_PEERS = range(6)
-KINDS = ["embedding", "path", "shared neighbour", "shared neighbour", "similar nodes", "similar nodes"]
-WIDTH = 3 + paths.MAX_LENGTH
-"""A reason is a row: its kind, the cases in which it held and was tried, and its relations, then -1."""
 PEERS = 10
 SHOWN_RULES = 5
 MOST_STEPS = 500
@@ -32,43 +28,6 @@ BLANKED = {
     HEAD_PEERS: [f"head.{name}" for name in peers.PEER_FEATURES[:5]],
     TAIL_PEERS: [f"tail.{name}" for name in peers.PEER_FEATURES[:5]],
 }
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """A reason, with what it rests on in the graph."""
-
-    reason: np.ndarray
-    edges: np.ndarray
-    """(node, relation, other) steps: one of the rule's paths, or the edges of the similar nodes."""
-    count: int = 1
-    """How many paths of the rule join the two nodes."""
-
-
-def text(reason: Sequence[int], name: str, types: Sequence[str]) -> str:
-    """Names types, and never a node. `name` is the predicted type, and the edge runs from (a) to (b)."""
-    kind, held, tried, *relations = reason
-    hops = [hop(relation, types) for relation in relations if relation >= 0]
-    record = f"held in {held:,} of {tried:,} cases"
-    if kind == PATH:
-        return f"(a){'()'.join(hops)}(b) {record}"
-    if kind == HEAD_CONSTANT:
-        return f"(a){hops[0]}(x){hop(relations[0] ^ 1, types)}()-[:{name}]->(b) {record} for this x and b"
-    if kind == TAIL_CONSTANT:
-        return f"(a)-[:{name}]->(){hops[0]}(x){hop(relations[0] ^ 1, types)}(b) {record} for this a and x"
-    if kind == EMBEDDING:
-        return f"the embeddings of (a) and (b) fit {name}"
-    like, end = ("(a)", "to (b)") if kind == HEAD_PEERS else ("(b)", "from (a)")
-    return f"{held} of the {tried} nodes most like {like} have this edge {end}"
-
-
-def example(evidence: Evidence, names: Mapping[int, str], types: Sequence[str]) -> str:
-    """The path with its nodes' names, or the similar nodes."""
-    starts, relations, ends = evidence.edges.T.tolist()
-    if evidence.reason[0] in (HEAD_PEERS, TAIL_PEERS):
-        return ", ".join(names[node] for node in starts)
-    steps = (f"{hop(relation, types)}({names[end]})" for relation, end in zip(relations, ends, strict=True))
-    return f"({names[starts[0]]}){''.join(steps)}"
 
 
 def all_steps(adjacency: Adjacency, evidence: Evidence) -> np.ndarray:
@@ -86,10 +45,6 @@ def all_steps(adjacency: Adjacency, evidence: Evidence) -> np.ndarray:
         nodes = steps[-1][:, 0]
     every = np.concatenate(steps)
     return every[np.sort(np.unique(every, axis=0, return_index=True)[1])[:MOST_STEPS]]
-
-
-def hop(relation: int, types: Sequence[str]) -> str:
-    return f"<-[:{types[relation >> 1]}]-" if relation & 1 else f"-[:{types[relation >> 1]}]->"
 
 
 class Reasoner:
@@ -167,14 +122,14 @@ class Reasoner:
         size, found, steps = len(forward[0]), [], []
         adjacency, rules = self._stage.adjacency, self._stage.rules
         for asked in (forward, back):
-            records, routes = np.zeros((size, most, 4)), np.full((size, most, paths.MAX_LENGTH, 2), -1, np.int32)
+            records, routes = np.zeros((size, most, 4)), np.full((size, most, MAX_LENGTH, 2), -1, np.int32)
             self._by_slot(lambda room, *rows: paths.strongest(adjacency, room, rules, *rows), asked, records, routes)
             relations, ends = routes[..., 0], routes[..., 1]
             starts = np.concatenate([np.broadcast_to(asked[0][:, None, None], (size, most, 1)), ends[..., :-1]], -1)
             edges = np.stack([starts, relations, ends] if asked is forward else [ends, relations ^ 1, starts], -1)
             edges[relations < 0] = -1
             if asked is back:
-                places = (relations >= 0).sum(-1, keepdims=True) - 1 - np.arange(paths.MAX_LENGTH)
+                places = (relations >= 0).sum(-1, keepdims=True) - 1 - np.arange(MAX_LENGTH)
                 edges = np.take_along_axis(edges, places[..., None], 2)
             found.append(records)
             steps.append(edges)
@@ -203,4 +158,4 @@ class Reasoner:
 
 
 def _blank(count: int) -> np.ndarray:
-    return np.tile(np.array([EMBEDDING, 0, 0, *[-1] * paths.MAX_LENGTH], np.int32), (count, 1))
+    return np.tile(np.array([EMBEDDING, 0, 0, *[-1] * MAX_LENGTH], np.int32), (count, 1))

@@ -1,7 +1,7 @@
 """Ask every slot that could miss an edge for its likeliest answers: by embedding, and by rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from kg_neo4j.completion import answers
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence import paths
 from kg_neo4j.graph.adjacency import as_triples, both_ways
-from kg_neo4j.graph.arrays import distinct, find
+from kg_neo4j.graph.arrays import distinct, find, joined
 from kg_neo4j.kernels import cut, in_parallel
 from kg_neo4j.learn.embedding import by_relation
 from kg_neo4j.progress import Progress, part, silent
@@ -66,19 +66,8 @@ def retrieve(stage: Stage, keep: Keep | None, progress: Progress, team: Team = A
             nodes, pool = stage.ends(relation)
             yield relation, nodes[nodes % team.size == team.rank], pool
 
-    return _joined(team.collect(_suggest(stage, questions(), WIDTHS, progress, keep=keep)))
-
-
-def answer(
-    stage: Stage,
-    questions: Questions,
-    widths: tuple[int, int],
-    progress: Progress = silent,
-    growing: bool = True,
-    exact: bool = False,
-) -> Candidates:
-    """The candidates for some questions. Fuller slots get more, if `growing`."""
-    return _suggest(stage, questions, widths, progress, growing, exact).candidates(stage)
+    own = suggest(stage, questions(), WIDTHS, progress, keep=keep)
+    return own if team.size == 1 else _by_slot(joined(team.collect(own)))
 
 
 def summarise(stage: Stage, triples: np.ndarray, known: Candidates | None = None) -> Candidates:
@@ -91,7 +80,7 @@ def summarise(stage: Stage, triples: np.ndarray, known: Candidates | None = None
         rows = rows[find(asked, nodes[rows]) >= 0]
         questions.append((relation, nodes[rows[places[rows] < 0]], pool))
         kept.append(places[rows[places[rows] >= 0]])
-    found = _suggest(stage, questions, (1, 0), growing=False)
+    found = suggest(stage, questions, (1, 0), growing=False)
     slots, features = found.slots, found.slot_features
     if known and kept:
         rows = np.concatenate(kept)
@@ -99,16 +88,12 @@ def summarise(stage: Stage, triples: np.ndarray, known: Candidates | None = None
     return Candidates(triples, np.sort(slots), features[np.argsort(slots)])
 
 
-def _joined(parts: Sequence[Suggestions]) -> Suggestions:
-    """With the slots in order."""
-    if len(parts) == 1:
-        return parts[0]
-    triples, slots, features, grades = map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True))
-    order = np.argsort(slots)
-    return Suggestions(triples, slots[order], features[order], grades)
+def _by_slot(found: Suggestions) -> Suggestions:
+    order = np.argsort(found.slots)
+    return replace(found, slots=found.slots[order], slot_features=found.slot_features[order])
 
 
-def _suggest(
+def suggest(
     stage: Stage,
     questions: Questions,
     widths: tuple[int, int],
@@ -117,6 +102,7 @@ def _suggest(
     exact: bool = False,
     keep: Keep | None = None,
 ) -> Suggestions:
+    """For some questions. Fuller slots get more, if `growing`."""
     adjacency, answerer, share = stage.adjacency, answers.Answerer(stage, exact), 0.7 if stage.rules else 1
     blank = np.empty((0, len(SLOT_FEATURES)), np.float32)
     parts = [Suggestions(stage.graph.triples[:0], adjacency.key[:0], blank, np.empty(0, np.int16))]
@@ -132,12 +118,13 @@ def _suggest(
             parts.append(Suggestions(triples, adjacency.slots(nodes, relation), features, grades))
         progress(STAGE, share * (relation + 1) / adjacency.n_relations)
     del answerer
-    joined, parts = _joined(parts), []
+    asked, parts = joined(parts), []
+    asked = _by_slot(asked)
     if not stage.rules:
-        return joined
-    ruled = _by_rules(stage, joined, widths[1], growing, keep, part(progress, STAGE, share, 1))
-    triples, grades = map(np.concatenate, zip((joined.triples, joined.grades), *ruled, strict=True))
-    return Suggestions(triples, joined.slots, joined.slot_features, grades)
+        return asked
+    ruled = _by_rules(stage, asked, widths[1], growing, keep, part(progress, STAGE, share, 1))
+    triples, grades = map(np.concatenate, zip((asked.triples, asked.grades), *ruled, strict=True))
+    return replace(asked, triples=triples, grades=grades)
 
 
 def _by_rules(

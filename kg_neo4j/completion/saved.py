@@ -1,21 +1,15 @@
-"""What a saved model holds, as a manifest and arrays."""
+"""What a saved model holds, as a manifest and arrays. Only the parts that need torch import it."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from kg_neo4j.completion import archive, reasons
-from kg_neo4j.completion.calibration import Calibration
-from kg_neo4j.completion.fitted import Embedded, Fitted, Predictions
-from kg_neo4j.completion.ranker import Ranker
+from kg_neo4j.completion import archive, wording
+from kg_neo4j.completion.fitted import Embedded, Fitted, Predictions, Results
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.learn.embedding import Embedding
-from kg_neo4j.learn.recipe import Recipe
-from kg_neo4j.learn.table import Table
 from kg_neo4j.settings import Training
 
 
@@ -26,7 +20,7 @@ def save(model: Embedded, folder: Path) -> None:
         "graph.identity": graph.identity.view(np.int64),
         "graph.kind": graph.kind,
     }
-    arrays |= {f"embedding.{name}": table.weights for name, table in model.embedding.tables.items()}
+    arrays |= {f"embedding.{name}": table.weights.cpu() for name, table in model.embedding.tables.items()}
     manifest = {
         "types": graph.types,
         "kinds": graph.kinds,
@@ -56,37 +50,60 @@ def load_embedded(folder: Path) -> Embedded:
     return archive.read(folder, _embedded)
 
 
-def _embedded(manifest: dict[str, Any], arrays: dict[str, torch.Tensor]) -> Embedded:
+def load_results(folder: Path) -> Results:
+    return archive.read(folder, _results, only=("graph.", "predictions."))
+
+
+def _group(arrays: dict[str, np.ndarray], name: str) -> dict[str, Any]:
+    return {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(name + ".")}
+
+
+def _learnt(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     graph = Graph(
-        triples=arrays["graph.triples"].numpy(),
+        triples=arrays["graph.triples"],
         types=tuple(manifest["types"]),
-        identity=arrays["graph.identity"].numpy().view(np.uint64),
-        kind=arrays["graph.kind"].numpy(),
+        identity=arrays["graph.identity"].view(np.uint64),
+        kind=arrays["graph.kind"],
         kinds=tuple(map(tuple, manifest["kinds"])),
     )
-    recipe, prefix = (
-        Recipe(**manifest["recipe"] | {"shapes": tuple(manifest["recipe"].get("shapes", ()))}),
-        "embedding.",
-    )
-    tables = {name.removeprefix(prefix): Table(array) for name, array in arrays.items() if name.startswith(prefix)}
-    embedding = Embedding(recipe.build(), inverses=recipe.inverses, **tables)
-    return Embedded(graph, Training(**manifest["training"]), recipe, embedding, changed=manifest.get("changed", 0))
+    return {"graph": graph, "training": Training(**manifest["training"]), "changed": manifest.get("changed", 0)}
 
 
-def _fitted(manifest: dict[str, Any], arrays: dict[str, torch.Tensor]) -> Fitted:
-    def group(name: str, kind: Any) -> dict[str, Any]:
-        return {field.name: arrays[f"{name}.{field.name}"].numpy() for field in fields(kind)}
-
-    arrays.setdefault("predictions.reasons", torch.empty(0, reasons.WIDTH, dtype=torch.int32))  # Format 1 has none.
-    return Fitted(
-        **vars(_embedded(manifest, arrays)),
-        features=manifest["features"],
-        ranker=Ranker(arrays["ranker.scaling"], arrays["ranker.weights"]),
-        calibration=Calibration(**group("calibration", Calibration)),
-        predictions=Predictions(**group("predictions", Predictions)),
+def _results(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Results:
+    no_reasons = {"reasons": np.empty((0, wording.WIDTH), np.int32)}  # Format 1 has none.
+    return Results(
+        **_learnt(manifest, arrays),
+        predictions=Predictions(**no_reasons | _group(arrays, "predictions")),
         quality=pd.DataFrame(manifest["quality"], pd.Index(manifest["types"], name="type")),
-        reliability=arrays.get("reliability", torch.empty(0, 4)).numpy(),
+        pinned=manifest["pinned"],
+    )
+
+
+def _embedded(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Embedded:
+    import torch
+
+    from kg_neo4j.learn.embedding import Embedding
+    from kg_neo4j.learn.recipe import Recipe
+    from kg_neo4j.learn.table import Table
+
+    recipe = Recipe(**manifest["recipe"] | {"shapes": tuple(manifest["recipe"].get("shapes", ()))})
+    tables = {name: Table(torch.from_numpy(array)) for name, array in _group(arrays, "embedding").items()}
+    embedding = Embedding(recipe.build(), inverses=recipe.inverses, **tables)
+    return Embedded(**_learnt(manifest, arrays), recipe=recipe, embedding=embedding)
+
+
+def _fitted(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
+    import torch
+
+    from kg_neo4j.completion.calibration import Calibration
+    from kg_neo4j.completion.ranker import Ranker
+
+    return Fitted(
+        **vars(_embedded(manifest, arrays)) | vars(_results(manifest, arrays)),
+        features=manifest["features"],
+        ranker=Ranker(**{name: torch.from_numpy(array) for name, array in _group(arrays, "ranker").items()}),
+        calibration=Calibration(**_group(arrays, "calibration")),
+        reliability=arrays.get("reliability", np.empty((0, 4))),
         apart=manifest.get("apart", False),
         came_true=manifest.get("came_true", 0),
-        pinned=manifest["pinned"],
     )

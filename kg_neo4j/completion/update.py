@@ -13,9 +13,9 @@ from kg_neo4j.completion.carry import Change, carry_over
 from kg_neo4j.completion.facts import DIGITS, one_answer_each
 from kg_neo4j.completion.fitted import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.live import Live
-from kg_neo4j.completion.reasons import WIDTH
-from kg_neo4j.completion.retrieval import WIDTHS, answer
+from kg_neo4j.completion.retrieval import WIDTHS, suggest
 from kg_neo4j.completion.stage import Stage
+from kg_neo4j.completion.wording import WIDTH
 from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.progress import Progress, part
@@ -81,7 +81,7 @@ def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     stage, graph, schema = live.stage, change.after, live.stage.schema
     gone = change.forward(change.before.triples[change.reverse.added])
     questions = _questions(stage, np.concatenate([graph.triples[change.added], gone]))
-    found = answer(stage, questions, WIDTHS, part(progress, STAGE, 0.2, 0.5), growing=False)
+    found = suggest(stage, questions, WIDTHS, part(progress, STAGE, 0.2, 0.5), growing=False).candidates(stage)
 
     old, was = change.forward(fitted.predictions.triples), fitted.predictions.confidence
     rows = np.flatnonzero(old.min(1) >= 0)

@@ -11,7 +11,7 @@ from torch import Tensor
 from kg_neo4j.completion.features import Describer
 from kg_neo4j.completion.learnable import FEWEST_EXAMPLES
 from kg_neo4j.completion.ranker import NETWORKS, Examples, Ranker, fit_ranker
-from kg_neo4j.completion.retrieval import answer
+from kg_neo4j.completion.retrieval import suggest
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence.paths import mine
 from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
@@ -57,7 +57,7 @@ def _candidates(stage: Stage, questions: np.ndarray) -> tuple[np.ndarray, np.nda
     for back in (0, 1):
         own = questions[questions[:, 1] & 1 == back]
         asked = [(relation, np.unique(own[places, 0]), every) for relation, places in by_relation(own[:, 1])]
-        found = answer(stage, asked, WIDTHS, exact=True)
+        found = suggest(stage, asked, WIDTHS, exact=True).candidates(stage)
         edges.append(np.split(both_ways(found.triples), 2)[back])
         features = describer(found)
         side = features.shape[1] // 2 - 1

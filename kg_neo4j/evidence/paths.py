@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kg_neo4j.evidence import MAX_LENGTH
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.kernels import in_parallel, kernel
 
-MAX_LENGTH = 5
 PATHS_A_NODE = 3_000
 MINED_NODES = 8_000
 SHARDS = 2

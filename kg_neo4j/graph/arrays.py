@@ -1,6 +1,16 @@
-"""Set operations on sorted integer arrays."""
+"""Set operations on sorted integer arrays, and on columns."""
+
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
+
+
+def joined(parts: Sequence[T]) -> T:
+    """The rows of dataclasses whose fields are all arrays, one after another."""
+    return type(parts[0])(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
 
 def firsts(ordered: np.ndarray) -> np.ndarray:

@@ -95,10 +95,15 @@ class Schema:
         allowed = find(self.joins, _join(graph, graph.kind[heads], 2 * types, graph.kind[tails])) >= 0
         allowed &= (heads != tails) | self.has_loops[types]
         allowed &= ~graph.has(triples) & ~(self.once_per_pair[types] & graph.has(triples[:, ::-1]))
+        return allowed & self.has_room(triples, adjacency)
+
+    def has_room(self, triples: np.ndarray, adjacency: Adjacency) -> np.ndarray:
+        """Mark the edges that would give no node a second one of a `single` relation."""
+        (heads, types, tails), marks = triples.T, np.ones(len(triples), bool)
         for nodes, relations in ((heads, 2 * types), (tails, 2 * types + 1)):
             limited = self.single[relations]
-            allowed[limited] &= adjacency.filled(nodes[limited], relations[limited]) == 0
-        return allowed
+            marks[limited] &= adjacency.filled(nodes[limited], relations[limited]) == 0
+        return marks
 
     def has_twin(self, triples: np.ndarray, graph: Graph) -> np.ndarray:
         """Mark the edges whose type is mostly stored with a twin, and whose twin is in `graph`."""

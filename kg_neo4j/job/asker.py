@@ -1,9 +1,8 @@
 """Answer multi-hop questions: the stored answers from Neo4j, and the likely others from an engine."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,31 +12,23 @@ from kg_neo4j.errors import InputError, StatementError, require_between, require
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.job.engines import load_engine, training_for
+from kg_neo4j.job.listing import INFERRED, MOST_LISTED, Answer, Guesses, listed, named_chains
 from kg_neo4j.job.model import Pulled
+from kg_neo4j.job.stored import Stale, Stored
 from kg_neo4j.progress import Progress
 from kg_neo4j.questions.parse import parse
 from kg_neo4j.questions.plan import plan, require_plannable
-from kg_neo4j.questions.question import Branch, Either, Nodes, Not, Question, require_small
+from kg_neo4j.questions.question import Branch, Question, require_small
 from kg_neo4j.settings import Options
-from kg_neo4j.store import box_lookup, lookup, traversal
-from kg_neo4j.store.answers import Row, read_rows
+from kg_neo4j.store import box_lookup, traversal
 from kg_neo4j.store.database import Database, Transaction
-from kg_neo4j.store.nodes import read_names, unchanged
 from kg_neo4j.store.published import read_published
 from kg_neo4j.store.pull import labels_in_use, types_in_use
 
 if TYPE_CHECKING:
-    from kg_neo4j.answer.engine import Engine, Inferred
+    from kg_neo4j.answer.engine import Engine
 
-INFERRED = 10
-MOST_INFERRED = 0.999
-MOST_LISTED = 1_000_000
-COLUMNS = ["name", "score", "stored", "properties", "labels", "element_id", "chain"]
 Parameters = Mapping[str, Any] | None
-
-
-class _Stale(Exception):
-    """The question names a node that the loaded model does not know."""
 
 
 class Asker:
@@ -57,7 +48,7 @@ class Asker:
 
     @cached_property
     def pulled(self) -> Pulled:
-        return Pulled(self.database, self._options, self._progress)
+        return Pulled(self.database, self._options, self._progress, recall=True)
 
     @cached_property
     def engine(self) -> "Engine":
@@ -68,7 +59,8 @@ class Asker:
         published = read_published(self.database)
         if published is None:
             raise InputError("Box lookup in Cypher needs the vectors in the database. Run `kg-neo4j publish` first.")
-        graph = Pulled(self.database, Options(**json.loads(published["settings"])), self._progress).graph
+        options = Options(**json.loads(published["settings"]), model_dir=self._options.model_dir)
+        graph = Pulled(self.database, options, self._progress, recall=True).graph
         return Schema.of(graph, Adjacency.of(graph))
 
     def refresh(self) -> None:
@@ -107,18 +99,19 @@ class Asker:
         branches = self.check(query, parameters)
         work = partial(self._answer, branches=branches, top=top, inferred_only=inferred_only)
         try:
-            if self.name != "traverse" and "engine" not in vars(self):
-                self.database.read(partial(self._stored, branches=branches))  # A wrong anchor shows before training.
+            if self.name != "traverse" and "engine" not in vars(self):  # A wrong anchor shows before training.
+                questions = [branch.question for branch in branches]
+                self.database.read(lambda transaction: Stored(transaction, questions).require_anchors())
                 self.engine  # noqa: B018
             try:
                 rows = self.database.read(partial(work, strict=True))
-            except _Stale:
+            except Stale:
                 self.refresh()
                 self.engine  # noqa: B018
                 rows = self.database.read(partial(work, strict=False))
         except StatementError as error:
             raise InputError(f"Neo4j refused a condition of the query ({error.said}).") from None
-        frame = pd.DataFrame(rows, columns=COLUMNS)
+        frame = pd.DataFrame(rows, columns=Answer._fields)
         return frame if rows else frame.astype({"score": float, "stored": bool})
 
     def cypher(
@@ -144,36 +137,13 @@ class Asker:
             inferred_only,
         )
 
-    def _stored(self, transaction: Transaction, branches: Sequence[Branch]) -> list[list[int]]:
-        found = [sorted(traversal.reached(transaction, branch.question)[0]) for branch in branches]
-        if not any(found):
-            lacking = [_lacking_anchor(transaction, branch.question) for branch in branches]
-            if all(lacking) and (anchor := lacking[0]):
-                raise InputError(f"No node matches this anchor. {lookup.near_names(transaction, anchor)}{anchor.place}")
-        return found
-
-    def members(self, transaction: Transaction, question: Question, strict: bool = False) -> np.ndarray:
-        """Marks the graph's nodes that are stored answers."""
-        snapshot, graph = self.pulled.snapshot, self.pulled.graph
-        if isinstance(question, Not):
-            return ~self.members(transaction, question.part)
-        if isinstance(question, Nodes) and not question.tests:
-            return np.array([set(question.labels) <= set(kind) for kind in graph.kinds])[graph.kind]
-        ids = np.array(traversal.reached(transaction, question)[0], np.int64)
-        nodes = snapshot.nodes_at(ids)
-        if len(ids) <= box_lookup.FEW:  # An anchor's id may have passed to another node since the graph was read.
-            nodes[~unchanged(transaction, snapshot.reading, ids, snapshot.checks[nodes])] = -1
-            if strict and (nodes < 0).any():
-                raise _Stale
-        return np.bincount(nodes[nodes >= 0], minlength=graph.n_nodes) > 0
-
-    def scores(self, transaction: Transaction, question: Question) -> np.ndarray:
+    def scores(self, stored: Stored, question: Question) -> np.ndarray:
         """The engine's score for each of the graph's nodes, stored answers included."""
-        if self.name != "traverse":
-            return self.engine.infer(question, partial(self.members, transaction)).scores
-        ids, found = traversal.reached(transaction, question, self._options.min_confidence)
+        if not (guess := self._guesser(stored)):
+            return stored.members(question).astype(float)
+        ids, found, _ = guess(question)
         scores = np.zeros(self.pulled.graph.n_nodes + 1)
-        scores[self.pulled.snapshot.nodes_at(np.array(ids))] = found or 1
+        scores[self.pulled.snapshot.nodes_at(ids)] = found
         return scores[:-1]
 
     def vectors(self) -> np.ndarray:
@@ -182,97 +152,21 @@ class Asker:
 
     def _answer(
         self, transaction: Transaction, branches: Sequence[Branch], top: int | None, inferred_only: bool, strict: bool
-    ) -> list[tuple[Any, ...]]:
-        limits = [MOST_LISTED + 1 if branch.limit is None else branch.limit for branch in branches]
-        stored, seen, answers = self._stored(transaction, branches), set(), []
-        for branch, ids, limit in zip(branches, stored, limits, strict=True):
-            # Two nodes can give one row of properties, so telling an inferred row from the stored takes all of those.
-            wanted = 0 if inferred_only else min(limit, top or limit)
-            rows = _distinct(read_rows(transaction, ids, branch.columns, min(wanted or 1_000, 1_000)))
-            for count, row in enumerate(islice(rows, wanted if None in branch.columns.values() else None)):
-                answers += [_listed(row, 1.0, [])] if count < wanted and row.key not in seen else []
-                seen.add(row.key)
-        answers = answers[:top]
-        wanted = min(top or (INFERRED if sum(limits) > MOST_LISTED else sum(limits)), sum(limits) - len(answers))
-        inferred = [
-            answer
-            for branch in branches
-            for answer in self._inferred(transaction, branch, np.concatenate([[], *stored]), seen, wanted, strict)
-        ]
-        best = {row.key: _listed(row, score, chain) for row, score, chain in sorted(inferred, key=lambda each: each[1])}
-        return answers + sorted(best.values(), key=lambda answer: -answer[1])[:wanted]
+    ) -> list[Answer]:
+        snapshot = None if self.name == "traverse" else self.pulled.snapshot
+        stored = Stored(transaction, [branch.question for branch in branches], snapshot, strict)
+        stored.require_anchors()
+        return listed(stored, branches, self._guesser(stored), top, inferred_only)
 
-    def _inferred(
-        self, transaction: Transaction, branch: Branch, stored: np.ndarray, seen: set[Any], wanted: int, strict: bool
-    ) -> list[tuple[Row, float, list[dict[str, Any]]]]:
-        if not wanted or (self.name == "traverse" and self._options.min_confidence is None):
-            return []
-        if self.name == "traverse":
-            ids, scores = map(np.array, traversal.reached(transaction, branch.question, self._options.min_confidence))
-        else:
-            found = self.engine.infer(branch.question, partial(self.members, transaction, strict=strict))
-            ids, scores = self.pulled.snapshot.ids, found.scores
-        whole, skipped = None in branch.columns.values(), np.isin(ids, stored)
-        places = np.flatnonzero((scores > 0) & ~skipped)
-        spare = 2 * wanted + 10 if whole else 200 * wanted
-        if len(places) > spare:
-            places = places[np.argpartition(-scores[places], spare)[:spare]]
-        places = places[np.lexsort((ids[places], -scores[places]))]
-        place_of = dict(zip(ids[places].tolist(), places.tolist(), strict=True))
-        rows = _distinct(read_rows(transaction, list(place_of), branch.columns, wanted))
-        chosen = list(islice((row for row in rows if row.key not in seen), wanted))
-        nodes = [place_of[row.id] for row in chosen]
-        chains = [[] for _ in nodes] if self.name == "traverse" else self._chains(transaction, found, nodes)
-        return [
-            (row, min(float(scores[node]), MOST_INFERRED), chain)
-            for row, node, chain in zip(chosen, nodes, chains, strict=True)
-            if chain is not None
-        ]
+    def _guesser(self, stored: Stored) -> Callable[[Question], Guesses] | None:
+        def by_engine(question: Question) -> Guesses:
+            snapshot, found = self.pulled.snapshot, self.engine.infer(question, stored.members)
+            return Guesses(snapshot.ids, found.scores, partial(named_chains, stored.transaction, snapshot, found))
 
-    def _chains(
-        self, transaction: Transaction, found: "Inferred", answers: list[int]
-    ) -> list[list[dict[str, Any]] | None]:
-        """Each answer's chain, with names. `None` for an answer whose node has changed since the graph was read."""
-        snapshot, chains = self.pulled.snapshot, list(map(found.chain, answers))
-        nodes = np.unique(
-            answers + [end for chain in chains for link in chain for end in (link.node, link.other)]
-        ).astype(int)
-        rows = read_names(transaction, snapshot.reading, snapshot.ids[nodes], snapshot.checks[nodes])
-        names = dict(
-            zip(snapshot.nodes_at(np.array([row[0] for row in rows])).tolist(), (row[2] for row in rows), strict=True)
-        )
-        return [
-            [
-                {
-                    "source": names.get(link.other if link.relation & 1 else link.node, "?"),
-                    "type": snapshot.graph.types[link.relation >> 1],
-                    "target": names.get(link.node if link.relation & 1 else link.other, "?"),
-                    "stored": link.chance == 1,
-                    "chance": round(link.chance, 4),
-                }
-                for link in chain
-            ]
-            if answer in names
-            else None
-            for answer, chain in zip(answers, chains, strict=True)
-        ]
+        def by_predictions(least: float, question: Question) -> Guesses:
+            ids, scores = traversal.likely(stored.transaction, question, least)
+            return Guesses(np.array(ids, np.int64), np.array(scores))
 
-
-def _listed(row: Row, score: float, chain: list[dict[str, Any]]) -> tuple[Any, ...]:
-    return row.name, score, score == 1, row.properties, row.labels, row.element_id, chain
-
-
-def _distinct(rows: Iterable[Row]) -> Iterator[Row]:
-    seen = set()
-    for row in rows:
-        if row.key not in seen:
-            seen.add(row.key)
-            yield row
-
-
-def _lacking_anchor(transaction: Transaction, question: Question) -> Nodes | None:
-    """An anchor that matches nothing, and without which there can be no answer."""
-    if isinstance(question, Nodes):
-        return question if question.wanted and not lookup.matching(transaction, question) else None
-    lacking = [] if isinstance(question, Not) else [_lacking_anchor(transaction, child) for child in question.children]
-    return None if isinstance(question, Either) and not all(lacking) else next(filter(None, lacking), None)
+        if self.name != "traverse":
+            return by_engine
+        return None if self._options.min_confidence is None else partial(by_predictions, self._options.min_confidence)

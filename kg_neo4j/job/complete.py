@@ -94,7 +94,7 @@ class _Job:
 
     def result(self) -> Result:
         database, options = self._database, self._options
-        pulled = Pulled(database, options, self._progress)
+        pulled = Pulled(database, options, self._progress, recall=options.dry_run)
         types, asking = sorted(set(options.types or pulled.graph.types)), is_open(self._consent, options)
         guard = Guard(database, options)
         if not options.dry_run:
@@ -102,7 +102,7 @@ class _Job:
             check_writable(database, types if asking else self._agreed(types))
             guard.check_size(pulled.graph)
 
-        fitted, fit = pulled.obtain()
+        fitted, fit = pulled.results()
         with pulled.timing("predict"):
             rejected = reviews.read_rejected(database, pulled.snapshot)
             selection = Selection(pulled, fitted, rejected.triples)

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from kg_neo4j.completion import archive, saved
+from kg_neo4j.completion.fitted import Embedded
 from kg_neo4j.errors import InputError, require_known
 from kg_neo4j.job.model import QUERY_MODELS, Pulled, serves
 from kg_neo4j.settings import Training
@@ -10,7 +12,6 @@ from kg_neo4j.store.reviews import read_rejected
 
 if TYPE_CHECKING:
     from kg_neo4j.answer.engine import Engine
-    from kg_neo4j.completion.fitted import Embedded
 
 ENGINES = ["search", "traverse", "box", "point"]
 USUAL_MODELS = {"box": "query2box", "point": "gqe"}
@@ -25,10 +26,9 @@ def training_for(engine: str, training: Training) -> Training:
     return training
 
 
-def query_model(pulled: Pulled, training: Training) -> "Embedded":
+def query_model(pulled: Pulled, training: Training) -> Embedded:
     """After a small change, new nodes are fitted in and the rest stays."""
     from kg_neo4j.answer.regions import train_on_queries
-    from kg_neo4j.completion import archive, saved
     from kg_neo4j.completion.carry import Change, carry_embedding
     from kg_neo4j.completion.update import MOST_CHANGE
 

@@ -8,25 +8,26 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
 from kg_neo4j import workers
+from kg_neo4j.completion import archive, saved
+from kg_neo4j.completion.fitted import Fitted, Results
 from kg_neo4j.errors import DamagedModelError, require_known
 from kg_neo4j.job import estimate
+from kg_neo4j.job.last_pull import recall_or
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.settings import Options, Training, data_folder
 from kg_neo4j.store.database import Database
-from kg_neo4j.store.pull import count, pull
-
-if TYPE_CHECKING:
-    from kg_neo4j.completion.fitted import Fitted
+from kg_neo4j.store.pull import Snapshot, count, pull
 
 REUSED, UPDATED, FULL = "reused", "updated", "full"
 MOST_CHANGE_FOR_ANSWERS = 0.5
 QUERY_MODELS = "queries-"
 T = TypeVar("T")
+R = TypeVar("R", bound=Results)
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,26 @@ class Trained:
 class Pulled:
     """One reading of the database. torch takes over a second to import, so that waits until a model is wanted."""
 
-    def __init__(self, database: Database, options: Options, progress: Progress) -> None:
+    def __init__(self, database: Database, options: Options, progress: Progress, recall: bool = False) -> None:
+        """With `recall`, it is the last such reading if nothing has been written since."""
         self.database, self.options, self.progress = database, options, progress
         self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
         with self.timing("pull"):
-            if not (options.source_query or options.exclude_labels):
-                estimate.check_reading(*count(database, options.exclude_types))
-            self.snapshot = pull(
-                database, options.exclude_types, options.exclude_labels, progress, options.source_query
-            )
+            if recall and not options.source_query:  # A query may depend on the time, or on chance.
+                state = database.state(), options.exclude_types, options.exclude_labels
+                self.snapshot = recall_or(self._pull, self.folder().parent, state)
+            else:
+                self.snapshot = self._pull()
         self.graph = self.snapshot.graph
         require_known("relationship type", options.types, self.graph.types)
         require_known("label", options.labels, {label for kind in self.graph.kinds for label in kind})
         options.missing_shares(self.graph.types)
+
+    def _pull(self) -> Snapshot:
+        database, options = self.database, self.options
+        if not (options.source_query or options.exclude_labels):
+            estimate.check_reading(*count(database, options.exclude_types))
+        return pull(database, options.exclude_types, options.exclude_labels, self.progress, options.source_query)
 
     def with_options(self, options: Options) -> "Pulled":
         other = copy(self)
@@ -80,33 +88,40 @@ class Pulled:
 
     def open(self, load: Callable[[Path], T], folder: Path) -> T | None:
         """What is saved there, unless it is damaged or not wanted."""
-        from kg_neo4j.completion import archive
-
         if self.options.retrain or not archive.exists(folder):
             return None
         try:
             return load(folder)
         except DamagedModelError:
-            self.progress(f"Replacing the damaged model in {folder}", 1)
+            if load is not saved.load_results:  # A full load follows that one.
+                self.progress(f"Replacing the damaged model in {folder}", 1)
             return None
 
-    def _saved(self, pin: bool) -> "Fitted | None":
-        from kg_neo4j.completion import saved
+    def _saved(self, load: Callable[[Path], R], pin: bool) -> R | None:
+        with self.timing("fit"):
+            found = self.open(load, self.folder())
+        return found if found and serves(found.training, self.options.training, found.pinned and not pin) else None
+
+    def _is_current(self, found: Results, pin: bool) -> bool:
+        return found.graph.digest == self.graph.digest and not (pin and found.changed)
+
+    def results(self, pin: bool = False) -> tuple[Results, str]:
+        """As `obtain`, but a model that is reused comes without its weights."""
+        found = self._saved(saved.load_results, pin)
+        if found and self._is_current(found, pin) and (found.pinned or not pin):
+            return found, REUSED
+        del found
+        return self.obtain(pin)
+
+    def obtain(self, pin: bool = False) -> tuple[Fitted, str]:
+        """The model with its predictions, not yet saved, and how it came about. To `pin` it takes a full fit."""
+        from kg_neo4j.completion.carry import Change
+        from kg_neo4j.completion.update import needs_refit, update
         from kg_neo4j.models import MODELS
 
         require_known("model", [self.options.model], ["auto", *MODELS])
-        with self.timing("fit"):
-            fitted = self.open(saved.load, self.folder())
-        return fitted if fitted and serves(fitted.training, self.options.training, fitted.pinned and not pin) else None
-
-    def obtain(self, pin: bool = False) -> tuple["Fitted", str]:
-        """The model with its predictions, not yet saved, and how it came about. To `pin` it takes a full fit."""
-        from kg_neo4j.completion import archive
-        from kg_neo4j.completion.carry import Change
-        from kg_neo4j.completion.update import needs_refit, update
-
-        fitted = self._saved(pin)
-        if fitted and fitted.graph.digest == self.graph.digest and not (pin and fitted.changed):
+        fitted = self._saved(saved.load, pin)
+        if fitted and self._is_current(fitted, pin):
             return fitted, REUSED
         archive.check_writable(self.folder())
         with self.timing("fit"):
@@ -115,7 +130,7 @@ class Pulled:
         del fitted
         return self._fit(), FULL
 
-    def _fit(self) -> "Fitted":
+    def _fit(self) -> Fitted:
         from kg_neo4j.job.fitting import fit
         from kg_neo4j.learn.recipe import choose
 
@@ -127,24 +142,23 @@ class Pulled:
         assert fitted
         return fitted
 
-    def save(self, fitted: "Fitted") -> None:
-        from kg_neo4j.completion import saved
-
+    def save(self, fitted: Results) -> None:
+        assert isinstance(fitted, Fitted)
         with self.timing("predict"):
             saved.save(fitted, self.folder())
 
-    def fitted(self) -> "Fitted":
+    def fitted(self) -> Fitted:
         """The model with its predictions, saved."""
         fitted, how = self.obtain()
         if how != REUSED:
             self.save(fitted)
         return fitted
 
-    def for_answers(self) -> "Fitted":
+    def for_answers(self) -> Fitted:
         """A model for single questions. It takes in changes without training, and may then have no predictions."""
         from kg_neo4j.completion.carry import Change, carry_over
 
-        fitted = self._saved(pin=False)
+        fitted = self._saved(saved.load, pin=False)
         if fitted and fitted.graph.digest == self.graph.digest:
             return fitted
         if (
@@ -153,10 +167,11 @@ class Pulled:
             and change.types.min() >= 0
         ):
             return carry_over(fitted, change)
+        del fitted
         return self.fitted()
 
     def train(self) -> Trained:
-        fitted, how = self.obtain(pin=True)
+        fitted, how = self.results(pin=True)
         if not fitted.pinned:
             self.save(replace(fitted, pinned=True))
         return Trained(self.folder(), fitted.quality.assign(edges=self.graph.counts), self.seconds, how != REUSED)

@@ -1,7 +1,7 @@
 """Between the graph's node numbers and the names that people use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -76,10 +76,11 @@ def find_node(transaction: Transaction, reading: Reading, name: NodeName) -> int
     return ids[0]
 
 
-def require_nodes(database: Database, *names: NodeName | None) -> None:
+def require_nodes(database: Database, names: Sequence[NodeName]) -> None:
     """Raise for a wrong name now, and not after a model has been loaded or trained."""
-    for name in (name for name in names if name is not None):
-        database.read(partial(find_node, reading=Reading(read_keys(database)), name=name))
+    if names:
+        reading = Reading(read_keys(database))
+        database.read(lambda transaction: [find_node(transaction, reading, name) for name in names])
 
 
 def _as_pattern(name: NodeName) -> Nodes | str:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.completion import reasons
+from kg_neo4j.completion import reasons, wording
 from kg_neo4j.completion.live import Live
 from kg_neo4j.errors import InputError, require_between, require_known
 from kg_neo4j.graph.adjacency import as_triples
@@ -100,12 +100,12 @@ class Predictor:
         name, key = names["name"].to_dict(), names["key"].to_dict()
         rows = [
             {
-                "kind": reasons.KINDS[each.reason[0]],
-                "rule": reasons.text(each.reason.tolist(), type, graph.types),
+                "kind": wording.KINDS[each.reason[0]],
+                "rule": wording.text(each.reason.tolist(), type, graph.types),
                 "held": each.reason[1],
                 "cases": each.reason[2],
                 "paths": each.count,
-                "example": reasons.example(each, name, graph.types),
+                "example": wording.example(each, name, graph.types),
                 "edges": [[key[head], graph.types[number], key[tail]] for head, number, tail in own],
             }
             for each, own in zip(evidence, edges, strict=True)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from kg_neo4j.completion import wording
+from kg_neo4j.completion.fitted import Fitted, Results
 from kg_neo4j.graph.arrays import best_of_each
 from kg_neo4j.job.model import Pulled
 from kg_neo4j.job.naming import named
 
 if TYPE_CHECKING:
-    from kg_neo4j.completion.fitted import Fitted
     from kg_neo4j.completion.live import Live
 
 FEW_HELD_OUT = 10
@@ -25,7 +26,7 @@ class Selection:
     Frames of them have `head`, `type`, `tail`, `confidence`, and their `row` in the model's list or else -1.
     """
 
-    def __init__(self, pulled: Pulled, fitted: "Fitted", rejected: np.ndarray) -> None:
+    def __init__(self, pulled: Pulled, fitted: Results, rejected: np.ndarray) -> None:
         self._pulled, self.fitted, self._rejected = pulled, fitted, rejected
         self._graph, self._options = pulled.graph, pulled.options
         labels = self._options.labels
@@ -35,7 +36,7 @@ class Selection:
     def live(self) -> "Live":
         from kg_neo4j.completion.live import Live
 
-        return Live(self.fitted)
+        return Live(self.fitted if isinstance(self.fitted, Fitted) else self._pulled.fitted())
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -88,16 +89,14 @@ class Selection:
         ]
 
     def with_reasons(self, edges: pd.DataFrame) -> pd.DataFrame:
-        from kg_neo4j.completion import reasons
-
         saved, rows, triples = self.fitted.predictions.reasons, edges["row"].to_numpy(), edges[TRIPLE].to_numpy()
-        found, lacking = np.empty((len(edges), reasons.WIDTH), np.int32), (rows < 0) | (rows >= len(saved))
+        found, lacking = np.empty((len(edges), wording.WIDTH), np.int32), (rows < 0) | (rows >= len(saved))
         found[~lacking] = saved[rows[~lacking]]
         if lacking.any():
             found[lacking] = self.live.reasons(triples[lacking])
         types = self._graph.types
         texts = [
-            reasons.text(reason, types[kind], types) for reason, kind in zip(found.tolist(), triples[:, 1], strict=True)
+            wording.text(reason, types[kind], types) for reason, kind in zip(found.tolist(), triples[:, 1], strict=True)
         ]
         return edges.assign(reason=np.array(texts, object))
 

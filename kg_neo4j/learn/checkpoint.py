@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from kg_neo4j.disk import replacing
 from kg_neo4j.errors import ModelError
 from kg_neo4j.progress import Budget
 from kg_neo4j.workers import Team
@@ -49,13 +49,10 @@ class Checkpoint:
             return step, json.loads(file.metadata()["qualities"])
 
     def save(self, step: int, qualities: list[float]) -> None:
-        clock, draft = Budget(), self._file("draft").with_suffix(".new")
+        clock = Budget()
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            save_file(dict(self._state), draft, {"qualities": json.dumps(qualities)})
-            with draft.open("r+b") as stream:
-                os.fsync(stream.fileno())
-            draft.replace(self._file(step))
+            with replacing(self._file(step)) as draft:
+                save_file(dict(self._state), draft, {"qualities": json.dumps(qualities)})
         except (OSError, SafetensorError) as error:
             raise ModelError(f"Cannot save a checkpoint in {self._folder} ({error}). Fix that folder.") from None
         self._team.collect(None)

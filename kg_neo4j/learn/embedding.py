@@ -12,6 +12,7 @@ from kg_neo4j.models import Model
 from kg_neo4j.questions import Anchor, And, Follow, Query
 
 SCORES_A_BLOCK = 2**21
+FEW = 4
 
 Gather = Callable[[Table, np.ndarray], Tensor]
 
@@ -72,6 +73,10 @@ class Embedding:
     ) -> Iterator[tuple[slice, Tensor]]:
         """Scores of `candidates` (by default all nodes) as answers to each of `nodes`, some rows at a time."""
         relations = np.array([[relation]])
+        if candidates is not None and len(nodes) <= FEW and len(self.nodes.weights) < FEW * len(candidates):
+            # Copying that many candidates' rows would cost more than scoring all the others too.
+            yield from ((block, scores[:, candidates]) for block, scores in self.blocks(nodes, relation))
+            return
         pool = self.nodes.weights[None] if candidates is None else self.nodes.gather(candidates[None])
         pool = self.model.project(pool, self.relation_rows(relations))
         size = max(64, SCORES_A_BLOCK // pool.shape[1])

@@ -106,7 +106,7 @@ def choose_for_queries(graph: Graph, training: Training) -> Recipe:
         recipe,
         shapes=TRAINED if model.network_size else PATHS,
         dim=training.dim or int(min(256, 2 ** int(np.log2(max(2 * queries**0.5, 64))))),
-        epochs=training.epochs or float(np.clip((1e7 if model.multiplies else 2e7) / queries, 3, 60)),
+        epochs=training.epochs or float(np.clip((1e7 if model.multiplies else 1.5e7) / queries, 3, 60)),
         learning_rate=training.learning_rate or 0.85 * recipe.learning_rate,
         batch=int(np.clip(queries // 50, 64, 1024)),
         groups=1,

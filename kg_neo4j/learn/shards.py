@@ -1,16 +1,21 @@
 """A node table split by rows: of `size` processes, number `id % size` holds the node `id`, as its row `id // size`.
 
 Each process trains on the edges whose answers it holds, against negatives that it holds too (as in DGL-KE: Zheng et
-al., SIGIR 2020). So only the queries' anchors and their gradients travel. The relations are few, so each process has a
-copy, and the copies are averaged every few steps.
+al., SIGIR 2020). So only the queries' anchors and their gradients travel. A step takes all its anchors from one
+process, each in turn, so one step in `size` sends nothing. The relations are few, so each process has a copy, and the
+copies are averaged every few steps.
 """
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kg_neo4j.errors import InputError
-from kg_neo4j.learn.table import Gradient, Table
+from kg_neo4j.learn.batches import Batch
+from kg_neo4j.learn.table import Gradient, Penalty, Table
 from kg_neo4j.workers import Team
 
 WIRE = torch.bfloat16
@@ -22,40 +27,21 @@ class Shards:
 
     def __init__(self, own: Table, n_nodes: int, team: Team) -> None:
         self._own, self._n_nodes, self._team = own, n_nodes, team
+        self.anchors = own
+        """The table that holds the anchors of the last batch."""
 
-    def own_edges(self, edges: np.ndarray) -> np.ndarray:
-        """The (node, relation, answer) edges that this process trains on, with each answer as its own row."""
+    def batches(self, edges: np.ndarray, draw: Callable[[np.ndarray], Iterator[Batch]]) -> Iterator[Batch]:
+        """From this process's share of the (node, relation, answer) `edges`, with each node as its holder's row."""
         rank, size = self._team.rank, self._team.size
-        owners = edges[:, 2] % size
-        if not np.bincount(owners, minlength=size).all():
+        buckets = edges[:, 2] % size * size + (edges[:, 0] - edges[:, 2]) % size
+        if not np.bincount(buckets, minlength=size**2).all():
             raise InputError(f"The graph is too small to share among {size} workers. Run it without torchrun.")
-        edges = edges[owners == rank]
-        edges[:, 2] //= size
-        return edges
-
-    def borrow(self, ids: np.ndarray) -> Tensor:
-        """The rows of any nodes. Each process asks for equally many."""
-        rank, size = self._team.rank, self._team.size
-        wanted = np.empty((size, ids.size), np.int32)
-        mine = torch.from_numpy(np.tile(ids.ravel().astype(np.int32), (size, 1)))
-        self._team.call("all_to_all_single", torch.from_numpy(wanted), mine)
-        rows, owners = np.divmod(wanted, size)
-        self._lent, self._lent_sizes = rows[owners == rank], (owners == rank).sum(1).tolist()
-        self._lent_rows, self._sizes = self._own.gather(self._lent), np.bincount(owners[rank], minlength=size).tolist()
-        self._order = torch.from_numpy(np.argsort(owners[rank], kind="stable")).to(self._own.weights.device)
-        arrived = self._exchange(self._lent_rows.to(WIRE), self._lent_sizes, self._sizes)
-        return arrived.index_select(0, self._order.argsort()).float().view(*ids.shape, -1)
-
-    def repay(self, values: Tensor) -> Gradient:
-        """Send the gradient of the rows last borrowed to their owners. Return that of the rows that this one lent."""
-        sent = values.flatten(0, -2).to(WIRE).index_select(0, self._order)
-        arrived = self._exchange(sent, self._sizes, self._lent_sizes).float()
-        return Gradient(self._lent[:, None], self._lent_rows[:, None], arrived[:, None])
-
-    def _exchange(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
-        arrived = rows.new_empty(sum(received), rows.shape[1])
-        self._team.call("all_to_all_single", arrived, rows, received, sent)
-        return arrived
+        to_rows = np.array([size, 1, size], np.int32)
+        turns = [draw(edges[buckets == rank * size + shift] // to_rows) for shift in range(size)]
+        tables = [self._own, *(_Borrowed(self._own, self._team, shift) for shift in range(1, size))]
+        del edges, buckets
+        for self.anchors, turn in cycle(zip(tables, turns, strict=True)):
+            yield next(turn)
 
     def average(self, table: Table) -> None:
         self._team.call("all_reduce", table.weights.div_(self._team.size))
@@ -70,3 +56,30 @@ class Shards:
                 self._team.call("broadcast", block, rank)
                 rows.copy_(block)
         return Table(weights)
+
+
+class _Borrowed(Table):
+    """The rows of the process `shift` places on. Each call does the same for the process as many places back."""
+
+    def __init__(self, own: Table, team: Team, shift: int) -> None:
+        super().__init__(own.weights)
+        self._own, self._team, self._shift = own, team, shift
+
+    def gather(self, ids: np.ndarray) -> Tensor:
+        self._lent = self._pass(torch.from_numpy(ids.astype(np.int32, order="C")), self._shift).numpy()
+        self._lent_rows = self._own.gather(self._lent)
+        return self._pass(self._lent_rows.to(WIRE), -self._shift).float()
+
+    def update(self, gradients: Sequence[Gradient], penalty: Penalty, rate: float, fused: bool = True) -> None:
+        [gradient] = gradients
+        values = self._pass(gradient.values.to(WIRE).contiguous(), self._shift).float()
+        self._own.update([Gradient(self._lent, self._lent_rows, values)], penalty, rate, fused)
+
+    def rescale(self, ids: np.ndarray) -> None:
+        self._own.rescale(self._lent)
+
+    def _pass(self, sent: Tensor, shift: int) -> Tensor:
+        rank, size, arrived = self._team.rank, self._team.size, torch.empty_like(sent)
+        sizes = ([len(sent) * (each == (rank + way) % size) for each in range(size)] for way in (-shift, shift))
+        self._team.call("all_to_all_single", arrived, sent, *sizes)
+        return arrived

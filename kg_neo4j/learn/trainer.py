@@ -133,12 +133,14 @@ class Trainer:
         return replace(self.embedding, nodes=self._shards.whole(), relations=relations)
 
     def _batches(self, graph: Graph, only: np.ndarray | None) -> Iterator[batches.Batch]:
-        size, groups, negatives = self.recipe.batch, self.recipe.groups, self.recipe.negatives
         if self.recipe.shapes and only is None:
-            return batches.of_queries(graph, self.recipe.shapes, size, negatives, self._random)
-        edges, n_nodes = both_ways(graph.triples) if only is None else only, len(self.embedding.nodes.weights)
-        if self._shards:
-            edges = self._shards.own_edges(edges)
+            return batches.of_queries(graph, self.recipe.shapes, self.recipe.batch, self.recipe.negatives, self._random)
+        edges = both_ways(graph.triples) if only is None else only
+        return self._shards.batches(edges, self._draw) if self._shards else self._draw(edges)
+
+    def _draw(self, edges: np.ndarray) -> Iterator[batches.Batch]:
+        size, groups, negatives = self.recipe.batch, self.recipe.groups, self.recipe.negatives
+        n_nodes = len(self.embedding.nodes.weights)
         if self.recipe.loss == "margin":
             return batches.corrupted(edges, n_nodes, groups * size, negatives, self._random)
         if self.embedding.model.needs_groups:
@@ -147,17 +149,15 @@ class Trainer:
 
     def step(self, batch: batches.Batch, rate: float) -> float:
         """Update the rows that `batch` names, and return its loss."""
-        embedding, model, shards = self.embedding, self.embedding.model, self._shards
-        gathered: list[tuple[Table, np.ndarray | None, Tensor]] = []
+        embedding, model = self.embedding, self.embedding.model
+        anchors = self._shards.anchors if self._shards else embedding.nodes
+        gathered: list[tuple[Table, np.ndarray, Tensor]] = []
 
         def gather(table: Table, ids: np.ndarray) -> Tensor:
-            if shards and table is embedding.nodes and ids is not batch.pool:
-                gathered.append((table, None, shards.borrow(ids)))
-            else:
-                gathered.append((table, ids, table.gather(ids)))
+            gathered.append((table, ids, table.gather(ids)))
             return gathered[-1][2].requires_grad_()
 
-        vectors, relation = embedding.embed(batch.query, gather)
+        vectors, relation = replace(embedding, nodes=anchors).embed(batch.query, gather)
         assert relation is not None
         pool = gather(embedding.nodes, batch.pool)
         if batch.log_rates is None:
@@ -167,24 +167,16 @@ class Trainer:
             log_rates = torch.from_numpy(batch.log_rates).to(embedding.device)
             loss = losses.sampled_softmax(scores, log_rates, model.compare.sharpness)
         values = torch.autograd.grad(loss, [rows for _, _, rows in gathered], materialize_grads=True)
-
-        def gradient(ids: np.ndarray | None, rows: Tensor, value: Tensor) -> Gradient:
-            if ids is None:
-                assert shards
-                return shards.repay(value)
-            return Gradient(ids, rows.detach(), value)
+        by_table: dict[Table, list[Gradient]] = {}
+        for (table, ids, rows), value in zip(gathered, values, strict=True):
+            by_table.setdefault(table, []).append(Gradient(ids, rows.detach(), value))
 
         # Negatives follow the answers in a pool, and pay no penalty. Nor do translations, angles and projections.
         weight = 3 * self.recipe.regularisation / model.compare.sharpness
-        for table in embedding.tables.values():
-            penalty = weight * (table is embedding.nodes or not model.distance)
-            gradients = [
-                gradient(ids, rows, value)
-                for (owner, ids, rows), value in zip(gathered, values, strict=True)
-                if owner is table
-            ]
-            if gradients:
-                table.update(gradients, Penalty(penalty, vectors.shape[1], model.parts), rate)
-            if self.recipe.loss == "margin" and table is embedding.nodes:
+        for table, gradients in by_table.items():
+            of_nodes = table in (anchors, embedding.nodes)
+            penalty = Penalty(weight * (of_nodes or not model.distance), vectors.shape[1], model.parts)
+            table.update(gradients, penalty, rate)
+            if self.recipe.loss == "margin" and of_nodes:
                 table.rescale(np.concatenate([each.ids.ravel() for each in gradients]))
         return loss.item()

@@ -97,7 +97,8 @@ class NegativeL2(torch.autograd.Function):
 def _dots(left: Tensor, right: Tensor) -> Tensor:
     """Each row of `left` with each row of `right`, group by group."""
     plain = len(left) == 1 and left.is_cpu and left.dtype == torch.float32 and not left.requires_grad
-    if plain and torch.backends.mkldnn.is_available():  # On AMD's CPUs oneDNN is up to twice as fast as the default.
+    # On AMD's CPUs oneDNN is up to twice as fast as the default, but it first copies `right`.
+    if plain and left.shape[1] > 4 and torch.backends.mkldnn.is_available():
         return linear(left[0].to_mkldnn(), right[0]).to_dense()[None]
     # Against a plain matrix, torch gives the gradient of `right` in its own layout, which saves a copy.
     return left @ right.squeeze(0).mT

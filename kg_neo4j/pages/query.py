@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from kg_neo4j.errors import InputError, require_extra
-from kg_neo4j.job.asker import INFERRED, Asker
+from kg_neo4j.job.asker import Asker
 from kg_neo4j.job.export import check_output
+from kg_neo4j.job.listing import INFERRED
 from kg_neo4j.job.naming import node_names
+from kg_neo4j.job.stored import Stored
 from kg_neo4j.pages.page import lay_out, write_page
 from kg_neo4j.questions.question import All, Either, Nodes, Not, Question, Step
 from kg_neo4j.store.database import Transaction
@@ -68,9 +70,10 @@ def _in_order(question: Question) -> Iterator[Question]:
 
 
 def _marked(transaction: Transaction, asker: Asker, part: Question, top: int) -> dict[str, np.ndarray]:
-    stored = asker.members(transaction, part)
+    asked = Stored(transaction, [part], asker.pulled.snapshot)
+    stored = asked.members(part)
     try:
-        scores = asker.scores(transaction, part)
+        scores = asker.scores(asked, part)
     except InputError:  # An anchor or a condition, which Neo4j alone decides.
         scores = stored.astype(float)
     order = np.argsort(-scores, kind="stable")

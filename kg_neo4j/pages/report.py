@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kg_neo4j.completion import reasons
+from kg_neo4j.completion import wording
 from kg_neo4j.graph.patterns import measure
 from kg_neo4j.job.history import History
 from kg_neo4j.job.model import REUSED, Pulled
@@ -78,7 +78,7 @@ def _best(pulled: Pulled, selection: Selection, edges: pd.DataFrame) -> list[dic
             "type": types[kind],
             "target": names[b],
             "confidence": confidence,
-            "rules": [reasons.text(each.reason.tolist(), types[kind], types) for each in evidence],
+            "rules": [wording.text(each.reason.tolist(), types[kind], types) for each in evidence],
             **_drawing(a, b, evidence, names, types),
         }
         for (a, kind, b), confidence, evidence in zip(triples, edges["confidence"], found, strict=True)
@@ -86,12 +86,12 @@ def _best(pulled: Pulled, selection: Selection, edges: pd.DataFrame) -> list[dic
 
 
 def _drawing(
-    a: int, b: int, evidence: list[reasons.Evidence], names: dict[int, str], types: tuple[str, ...]
+    a: int, b: int, evidence: list[wording.Evidence], names: dict[int, str], types: tuple[str, ...]
 ) -> dict[str, Any]:
     """The two ends at the top, joined by the prediction, and a line under them for each piece of evidence."""
     places, arrows = {a: (60.0, 26.0), b: (WIDTH - 60.0, 26.0)}, {}
     for line, each in enumerate(evidence):
-        steps = each.edges if each.reason[0] == reasons.PATH else each.edges[:3]
+        steps = each.edges if each.reason[0] == wording.PATH else each.edges[:3]
         new = [node for node in dict.fromkeys(steps[:, ::2].ravel()) if node not in places]
         places |= {
             node: (60 + (WIDTH - 120) * (number + 1) / (len(new) + 1), 80 + line * LINE)

@@ -76,9 +76,7 @@ class _Compiler:
         self.builder, self._graph = Builder(), graph
 
     def find(self, question: Question) -> Program:
-        program = Program(self.builder, question, None)
-        program.find(question, "n")
-        return program
+        return Program.finding(self.builder, question, "n")
 
     def nearest(self, nearest: Nearest, top: str, but: Question | None = None) -> str:
         """Binds `n`, its vector node `v` and its `distance`, for the `top` nearest that are no answer to `but`."""
@@ -89,8 +87,8 @@ class _Compiler:
         )
         stored = block("COLLECT", f"{self.find(but)}\nRETURN elementId(n)") if but else "[]"
         near = "box {.*, d: box.d - model.remote * reduce(s = 0.0, x IN box.c | s + abs(x))}"
-        lines = [f"WITH [box IN {self._boxes(nearest.source)} | {near}] AS {boxes}, {stored} AS {known}"]
         scan = "UNWIND {} AS kind MATCH (v:KgNeo4jVector {{kind: kind}})"
+        pool = scan.format(kinds)
         plain = all(isinstance(each, Not) for each in nearest.conditions)
         if plain and np.isin(self._graph.kind, nearest.kinds).sum() > FEW:
             index = (
@@ -99,10 +97,14 @@ class _Compiler:
                 f"WITH v WHERE v.kind IN {kinds} RETURN v"
             )
             unindexed = scan.format(f"CASE model.candidates WHEN 0 THEN {kinds} ELSE [] END")
-            lines.append(block("CALL (*)", f"{index}\nUNION\n{unindexed} RETURN v"))
-        else:
-            lines.append(scan.format(kinds))
-        lines.append(f"WITH * WHERE v.set = model.set AND NOT v.node IN {known}\nMATCH (n) WHERE elementId(n) = v.node")
+            pool = block(f"CALL (model, {boxes}, {known})", f"{index}\nUNION ALL\n{unindexed} RETURN v")
+        # DISTINCT sheds the stored answers. Neo4j would count their memory again for each row that it sorts.
+        new = f"WITH *, {stored} AS {known}\n{pool}\nWITH * WHERE v.set = model.set AND NOT v.node IN {known}"
+        lines = [
+            f"WITH [box IN {self._boxes(nearest.source)} | {near}] AS {boxes}",
+            block(f"CALL (model, {boxes})", f"{new}\nRETURN DISTINCT v"),
+            "MATCH (n) WHERE elementId(n) = v.node",
+        ]
         if nearest.conditions:
             condition = All.of(nearest.conditions)
             program = Program(self.builder, condition, None, "n")

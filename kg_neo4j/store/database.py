@@ -63,7 +63,7 @@ class Database:
     """Checks up front that the server answers, accepts the user and is new enough. Never closes the driver."""
 
     def __init__(self, driver: neo4j.Driver, name: str | None = None, patient: bool = False) -> None:
-        """A `patient` one outlasts a restart, and repeats a commit whose outcome it missed: its wr."""
+        """A `patient` one outlasts a restart, and repeats a commit whose outcome it missed."""
         self._driver, self.name, self._patient = driver, name or "", patient
         self.fence: tuple[Callable[[Transaction], None], float] | None = None
         """A check that ends each write, and the seconds that a write may take."""
@@ -79,6 +79,16 @@ class Database:
 
     def rows(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         return self.read(lambda transaction: transaction.rows(statement, **parameters))
+
+    def state(self) -> list[str]:
+        """Who asks, and the bookmark of the last commit. While these stay the same, so does all that can be read."""
+
+        def bookmarks(session: neo4j.Session) -> list[str]:
+            session.run("MATCH (n) RETURN count(n)").consume()
+            return sorted(session.last_bookmarks().raw_values)
+
+        user = self._insist(neo4j.READ_ACCESS, lambda session: session.run("SHOW CURRENT USER YIELD *").values())
+        return [repr(user), *self._insist(neo4j.READ_ACCESS, bookmarks)]
 
     def write(self, work: Callable[[Transaction], T], seconds: float | None = None) -> T:
         """The way to change the database. `work` may run again after a failure, unless it ran out of `seconds`."""

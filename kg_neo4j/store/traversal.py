@@ -18,15 +18,20 @@ class Statement(NamedTuple):
     parameters: dict[str, Any]
 
 
-def reached(
-    transaction: Transaction, question: Question, min_confidence: float | None = None
-) -> tuple[list[int], list[float]]:
-    """The ids of the answers and, with `min_confidence`, their scores when predicted edges that likely count too."""
+def reached(transaction: Transaction, questions: Sequence[Question]) -> list[list[int]]:
+    """The ids of each question's stored answers, in one round trip."""
     builder = Builder()
-    program = Program(builder, question, min_confidence)
-    program.find(question, "answer")
-    scores = f"collect({program.score})" if program.scored else "collect(null)"
-    return tuple(transaction.rows(f"{program}\nRETURN collect(id(answer)), {scores}", **builder.parameters)[0])
+    programs = [Program.finding(builder, question, "answer") for question in questions]
+    lists = ", ".join(block("COLLECT", f"{program}\nRETURN id(answer)") for program in programs)
+    return transaction.value(f"RETURN [{lists}]", **builder.parameters)
+
+
+def likely(transaction: Transaction, question: Question, min_confidence: float) -> tuple[list[int], list[float]]:
+    """The ids of the answers and their scores, when predicted edges that likely count too."""
+    builder = Builder()
+    program = Program.finding(builder, question, "answer", min_confidence)
+    statement = f"{program}\nRETURN collect(id(answer)), collect({program.score})"
+    return tuple(transaction.rows(statement, **builder.parameters)[0])
 
 
 def columns_of(branch: Branch, names: Sequence[str], node: str) -> str:
@@ -39,8 +44,7 @@ def for_people(branches: Sequence[Branch], min_confidence: float | None) -> Stat
     builder, texts, names = Builder(), [], list(branches[0].columns)
     score = next(name for name in ("score" + "_" * length for length in range(len(names) + 1)) if name not in names)
     for branch in branches:
-        program = Program(builder, branch.question, min_confidence)
-        program.find(branch.question, "answer")
+        program = Program.finding(builder, branch.question, "answer", min_confidence)
         tail = f", max({program.score}) AS {score} ORDER BY {score} DESC" if program.scored else ""
         limit = "" if branch.limit is None else f" LIMIT {branch.limit}"
         texts.append(f"{program}\nRETURN DISTINCT {columns_of(branch, names, 'answer')}{tail}{limit}")
@@ -64,6 +68,12 @@ class Program:
         self._nodes, self._waiting = list(given), question.steps
         self._edges: dict[str, Step] = {}
         self.score = "1.0"
+
+    @classmethod
+    def finding(cls, builder: Builder, question: Question, node: str, min_confidence: float | None = None) -> "Program":
+        program = cls(builder, question, min_confidence)
+        program.find(question, node)
+        return program
 
     def __str__(self) -> str:
         return "\n".join(self._lines)
