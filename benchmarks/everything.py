@@ -6,7 +6,9 @@ with the model loaded where the API can keep one. Where fitting is not what is m
 
 import argparse
 import logging
+import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -39,7 +41,9 @@ def seconds(work):
 def row(command, python=None, cypher=None, baseline=("", None), again=True, name=None, between=lambda: None):
     """With `again`, the counterparts are timed on their second run."""
     cells = []
-    for work in [lambda: run(*COMMAND, *command)] * (1 + again) + [None] * (not again):
+    for work in [command if callable(command) else lambda: run(*COMMAND, *command)] * (1 + again) + [None] * (
+        not again
+    ):
         cells.append(work and seconds(work))
     between()
     for work in (python, cypher, baseline[1]):
@@ -50,6 +54,18 @@ def row(command, python=None, cypher=None, baseline=("", None), again=True, name
         "" if each is None else f"{each:.{2 if each < 10 else 0}f}" if each > 0.1 else f"{each:.3f}" for each in cells
     ]
     print(f"| `{name or command[0]}` | {' | '.join(shown[:4])} | {baseline[0]} | {shown[4]} |", flush=True)
+
+
+def first_scheduled_run():
+    with subprocess.Popen([*COMMAND, "schedule", "--every", "1h"], stdout=-1, stderr=-2, text=True) as process:
+        waits = (line for line in process.stdout if "The next run" in line)
+        next(waits), next(waits)
+        process.terminate()
+
+
+def scheduled_once(driver):
+    stop = threading.Event()
+    kg_neo4j.schedule(lambda: (kg_neo4j.complete(driver), stop.set()), every="1h", stop=stop)
 
 
 def measure(graph, home):
@@ -103,6 +119,7 @@ def measure(graph, home):
             ("The text as it is", ask(QUESTION)),
             name=f"query --engine {engine}",
         )
+    row(first_scheduled_run, lambda: scheduled_once(driver), baseline=pull, name="schedule")
     row(["runs"], lambda: kg_neo4j.runs(driver), recipe("runs"))
     row(["report", "--output", home / "r.html"], lambda: kg_neo4j.report(driver, home / "r.html"), again=False)
     for verb, name in (("reject", "STUDIES"), ("accept", "LIVES_IN")):

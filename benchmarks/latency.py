@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import logging
 import statistics
 import time
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,9 @@ from common import COMMAND, run, scratch_home
 import kg_neo4j
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.files import read_graph, read_triples
+from kg_neo4j.learn.ranking import known_answers
 from kg_neo4j.questions import Anchor, And
-from kg_neo4j.questions.sampler import Sampler
+from kg_neo4j.questions.sampler import PATHS, Sampler
 from kg_neo4j.store.database import open_driver, quote
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -22,10 +25,14 @@ parser.add_argument("--shapes", nargs="*", default=["1p", "3p", "2i", "ip"])
 parser.add_argument("--engines", nargs="+", default=["traverse", "search", "box"])
 parser.add_argument("--box-seconds", type=float, help="the box model's --time-budget")
 parser.add_argument("--questions", type=int, default=30)
+parser.add_argument("--hubs", action="store_true", help="keep the tenth of the queries that cross most edges")
 arguments = parser.parse_args()
+logging.getLogger("neo4j").setLevel(logging.ERROR)
+PATH = (Path(__file__).parents[1] / "cypher/boxes/path.cypher").read_text()
 tables = read_graph(*arguments.files) if len(arguments.files) == 2 else read_triples(*arguments.files)
 graph, ids = tables.graph()
-sampler = Sampler(Adjacency.of(graph), np.random.default_rng(0))
+adjacency = Adjacency.of(graph)
+sampler = Sampler(adjacency, np.random.default_rng(0))
 
 
 def as_cypher(query, place, end, parameters):
@@ -40,6 +47,29 @@ def as_cypher(query, place, end, parameters):
     start = f"{end}_{len(parameters)}"
     arrow = f"{'<' * back}-[:{quote(graph.types[kind])}]-{'>' * (1 - back)}"
     return f"{as_cypher(query.source, place, start, parameters)} MATCH ({start}){arrow}({end})"
+
+
+def reach(query, place):
+    """The answers, and the edges that traversal follows to find them."""
+    if isinstance(query, Anchor):
+        return query.nodes[:, place], 0
+    if isinstance(query, And):
+        sets, edges = zip(*(reach(part, place) for part in query.parts), strict=True)
+        return reduce(np.intersect1d, sets), sum(edges)
+    nodes, edges = reach(query.source, place)
+    ends = known_answers(adjacency, nodes, query.relations[0, place])[1]
+    return np.unique(ends), edges + len(ends)
+
+
+def path_lookup(query, place):
+    """The cookbook's statement, which traverses nothing."""
+    path = []
+    while not isinstance(query, Anchor):
+        kind, back = divmod(query.relations[0, place], 2)
+        query, path = query.source, [[graph.types[kind], bool(back)], *path]
+    node = query.nodes[0, place]
+    anchor = f"(anchor:{quote(graph.kinds[graph.kind[node]][0])} {{id: $anchor}})"
+    return PATH.replace("(anchor {name: $anchor})", anchor), {"anchor": ids[node], "path": path}
 
 
 def report(name, calls):
@@ -71,8 +101,12 @@ with scratch_home(), open_driver(kg_neo4j.LocalServer().start()) as driver:
         report("predictor.targets", [lambda each=each: predictor.targets(*each) for each in named])
     askers = {engine: kg_neo4j.asker(driver, engine=engine) for engine in arguments.engines}
     for shape in arguments.shapes:
-        query, texts = sampler.draw(shape, arguments.questions)[0], []
-        for place in range(arguments.questions):
+        drawn = arguments.questions * (10 if arguments.hubs else 1)
+        query, texts = sampler.draw(shape, drawn)[0], []
+        crossed = np.array([reach(query, place)[1] for place in range(drawn)])
+        places = np.sort(np.argsort(-crossed)[: arguments.questions])
+        print(f"| **{shape}**, over a median of {np.median(crossed[places]):,.0f} edges |")
+        for place in places:
             texts.append((as_cypher(query, place, "x", parameters := {}) + " RETURN x", parameters))
         for engine, asker in askers.items():
             report(
@@ -82,5 +116,8 @@ with scratch_home(), open_driver(kg_neo4j.LocalServer().start()) as driver:
         if "box" in askers:
             statements = [askers["box"].cypher(*text, inferred_only=True) for text in texts[:10]]
             report(f"{shape}, box in Cypher", [lambda each=each: driver.execute_query(*each) for each in statements])
+        if "box" in askers and shape in PATHS:
+            statements = [path_lookup(query, place) for place in places]
+            report(f"{shape}, path.cypher", [lambda each=each: driver.execute_query(*each) for each in statements])
         plain = [(text.replace("RETURN x", "RETURN count(DISTINCT x)"), values) for text, values in texts[:10]]
         report(f"{shape}, the text as it is", [lambda each=each: driver.execute_query(*each) for each in plain])

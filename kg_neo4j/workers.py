@@ -5,6 +5,7 @@ The first one leads: it alone talks to Neo4j. The others wait in `team()` for a 
 
 import os
 import secrets
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -133,11 +134,29 @@ def _join() -> Team:
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-    with _reaching_others():
+    with _reaching_others(), _patient_threads():
         store, rank, size = next(torch.distributed.rendezvous("env://"))
         store = torch.distributed.PrefixStore(_attempt(store, rank, size), store)
         torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=PATIENCE)
     return Team(rank, size)
+
+
+@contextmanager
+def _patient_threads() -> Iterator[None]:
+    """Threads that start in this block do not take a busy core when they wake.
+
+    gloo's polling thread would push aside the one whose lock it then spins on, which costs milliseconds a message.
+    """
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    with suppress(OSError):  # A sandbox may refuse.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def _attempt(store: Any, rank: int, size: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from kg_neo4j.learn.embedding import Embedding, by_relation
 
 USUAL_SHARE = 0.25
 """A node with no edge of a relation is asked for one if at least this share of its kind has one."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,13 @@ class Stage:
     @cached_property
     def ends(self) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
         """For a relation, the nodes to ask and the nodes that may answer."""
-        return lru_cache(max(8, 10**7 // self.graph.n_nodes))(self._ends)
+        return _remembering(self._ends, self.graph.n_nodes)
 
 
 class _Ends:
     def __init__(self, schema: Schema, adjacency: Adjacency) -> None:
         self._schema, self._kind, linked = schema, schema.graph.kind, np.flatnonzero(adjacency.degrees)
-        self._of_kinds = lru_cache(max(8, 10**7 // len(self._kind)))(partial(_of_kinds, self._kind, linked))
+        self._of_kinds = _remembering(partial(_of_kinds, self._kind, linked), len(self._kind))
         self._sizes = np.bincount(self._kind[linked], minlength=len(schema.graph.kinds))
         self._having = {relation: adjacency.node[slots] for relation, slots in by_relation(adjacency.relation)}
 
@@ -76,6 +78,11 @@ class _Ends:
         if single[relation ^ 1]:
             pool = np.setdiff1d(pool, self._having.get(relation ^ 1, none), assume_unique=True)
         return asked, pool
+
+
+def _remembering(function: Callable[..., T], n_nodes: int) -> Callable[..., T]:
+    """For a function that gives lists of nodes, of which about ten million are kept."""
+    return lru_cache(max(8, 10**7 // n_nodes))(function)
 
 
 def _of_kinds(kind: np.ndarray, nodes: np.ndarray, kinds: tuple[int, ...]) -> np.ndarray:

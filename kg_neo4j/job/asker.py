@@ -12,7 +12,7 @@ from kg_neo4j.errors import InputError, StatementError, require_between, require
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.job.engines import load_engine, training_for
-from kg_neo4j.job.listing import INFERRED, MOST_LISTED, Answer, Guesses, listed, named_chains
+from kg_neo4j.job.listing import INFERRED, MOST_LISTED, Answer, Guesses, listed
 from kg_neo4j.job.model import Pulled
 from kg_neo4j.job.stored import Stale, Stored
 from kg_neo4j.progress import Progress
@@ -141,7 +141,7 @@ class Asker:
         """The engine's score for each of the graph's nodes, stored answers included."""
         if not (guess := self._guesser(stored)):
             return stored.members(question).astype(float)
-        ids, found, _ = guess(question)
+        ids, found, *_ = guess(question)
         scores = np.zeros(self.pulled.graph.n_nodes + 1)
         scores[self.pulled.snapshot.nodes_at(ids)] = found
         return scores[:-1]
@@ -161,7 +161,7 @@ class Asker:
     def _guesser(self, stored: Stored) -> Callable[[Question], Guesses] | None:
         def by_engine(question: Question) -> Guesses:
             snapshot, found = self.pulled.snapshot, self.engine.infer(question, stored.members)
-            return Guesses(snapshot.ids, found.scores, partial(named_chains, stored.transaction, snapshot, found))
+            return Guesses(snapshot.ids, found.scores, snapshot, found.chain)
 
         def by_predictions(least: float, question: Question) -> Guesses:
             ids, scores = traversal.likely(stored.transaction, question, least)

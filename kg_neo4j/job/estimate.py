@@ -6,7 +6,7 @@ from kg_neo4j.errors import InputError
 GB = 1e9
 START, TORCH = 0.15 * GB, 0.3 * GB
 READ_AN_EDGE, READ_A_NODE = 60, 150
-FIT_AN_EDGE, FIT_A_NODE, FIT_A_TYPE = 130, 150, 1_500_000
+FIT_AN_EDGE, FIT_A_NODE, FIT_TWO_TYPES = 130, 150, 50
 A_CANDIDATE, MOST_CANDIDATES = 880, 2_400_000
 MEASURED_SIZE, MEASURED_SECONDS = 16e6, 840
 """Size is the edges and three times the nodes. A smaller graph gets more work for each, and a larger one the same."""
@@ -22,7 +22,8 @@ def announce_fit(nodes: int, edges: int, types: int, dim: int, workers: int) -> 
     """A line on the time and memory that a full fit will take. Raises if this process may not have that much."""
     tables = 4 * dim * nodes * (2 if workers == 1 else 1 + 2 / workers)
     candidates = A_CANDIDATE * min(2 * edges + 13 * nodes, MOST_CANDIDATES)
-    memory = START + TORCH + FIT_AN_EDGE * edges + FIT_A_NODE * nodes + FIT_A_TYPE * types + tables + candidates
+    graph = FIT_AN_EDGE * edges + FIT_A_NODE * nodes + FIT_TWO_TYPES * types**2
+    memory = START + TORCH + graph + tables + candidates
     _require(memory, "Learning from", nodes, edges)
     size = (edges + 3 * nodes) / MEASURED_SIZE
     work = MEASURED_SECONDS * max(size, size**0.8) * (2 / machine.cores() / workers) ** 0.7

@@ -10,11 +10,11 @@ from kg_neo4j.job.stored import Stored
 from kg_neo4j.questions.question import Branch, Question
 from kg_neo4j.store.answers import Row, read_rows
 from kg_neo4j.store.database import Transaction
-from kg_neo4j.store.nodes import read_names, unchanged
+from kg_neo4j.store.nodes import read_names
 from kg_neo4j.store.pull import Snapshot
 
 if TYPE_CHECKING:
-    from kg_neo4j.answer.engine import Inferred
+    from kg_neo4j.answer.engine import Link
 
 INFERRED = 10
 MOST_INFERRED = 0.999
@@ -38,11 +38,12 @@ class Answer(NamedTuple):
 
 
 class Guesses(NamedTuple):
-    """Nodes by their ids, and their scores. `chains` takes places in those, and gives `None` for one to leave out."""
+    """Nodes by their ids, and their scores. An engine's are all the nodes of its `snapshot`, and have a `chain`."""
 
     ids: np.ndarray
     scores: np.ndarray
-    chains: Callable[[list[int]], list[Chain | None]] = lambda places: [[] for _ in places]
+    snapshot: Snapshot | None = None
+    chain: Callable[[int], list["Link"]] = lambda place: []
 
 
 def listed(
@@ -77,19 +78,20 @@ def listed(
 def _best(
     transaction: Transaction, branch: Branch, guesses: Guesses, stored: np.ndarray, seen: set[Hashable], wanted: int
 ) -> list[tuple[Hashable, Answer]]:
-    ids, scores, chains = guesses
+    ids, scores, snapshot, chain_of = guesses
     places = np.flatnonzero((scores > 0) & ~np.isin(ids, stored.astype(np.int64)))
     spare = 2 * wanted + 10 if None in branch.columns.values() else 200 * wanted
     if len(places) > spare:
         places = places[np.argpartition(-scores[places], spare)[:spare]]
     places = places[np.lexsort((ids[places], -scores[places]))]
     place_of = dict(zip(ids[places].tolist(), places.tolist(), strict=True))
-    rows = _distinct(read_rows(transaction, list(place_of), branch.columns, wanted))
+    rows = _distinct(read_rows(transaction, list(place_of), branch.columns, wanted, snapshot))
     chosen = list(islice((row for row in rows if row.key not in seen), wanted))
+    links = [chain_of(place_of[row.id]) for row in chosen]
+    chains = _named(transaction, snapshot, links) if snapshot and any(links) else [[] for _ in links]
     return [
         (row.key, Answer.of(row, min(float(scores[place_of[row.id]]), MOST_INFERRED), chain))
-        for row, chain in zip(chosen, chains([place_of[row.id] for row in chosen]), strict=True)
-        if chain is not None
+        for row, chain in zip(chosen, chains, strict=True)
     ]
 
 
@@ -101,15 +103,8 @@ def _distinct(rows: Iterable[Row]) -> Iterator[Row]:
             yield row
 
 
-def named_chains(
-    transaction: Transaction, snapshot: Snapshot, found: "Inferred", answers: list[int]
-) -> list[Chain | None]:
-    """`None` for an answer whose node has changed since the graph was read."""
-    chains = list(map(found.chain, answers))
-    if not any(chains):
-        same = unchanged(transaction, snapshot.reading, snapshot.ids[answers], snapshot.checks[answers])
-        return [[] if each else None for each in same]
-    nodes = np.unique(answers + [end for chain in chains for link in chain for end in (link.node, link.other)])
+def _named(transaction: Transaction, snapshot: Snapshot, chains: list[list["Link"]]) -> list[Chain]:
+    nodes = np.unique([end for chain in chains for link in chain for end in (link.node, link.other)])
     rows = read_names(transaction, snapshot.reading, snapshot.ids[nodes], snapshot.checks[nodes])
     places = snapshot.nodes_at(np.array([row[0] for row in rows])).tolist()
     names = dict(zip(places, (row[2] for row in rows), strict=True))
@@ -124,7 +119,5 @@ def named_chains(
             }
             for link in chain
         ]
-        if answer in names
-        else None
-        for answer, chain in zip(answers, chains, strict=True)
+        for chain in chains
     ]

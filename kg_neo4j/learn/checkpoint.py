@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -24,7 +25,7 @@ class Checkpoint:
 
     def __init__(self, folder: Path, settings: object, team: Team, state: Mapping[str, Tensor]) -> None:
         self._folder, self._team, self._state = folder, team, state
-        self._name = sha256(repr((settings, team.size)).encode()).hexdigest()[:16]
+        self._name = sha256(repr((version("kg-neo4j"), settings, team.size)).encode()).hexdigest()[:16]
         self._next = Budget(SECONDS)
 
     @property

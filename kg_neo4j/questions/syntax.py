@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -35,6 +35,12 @@ def _parser() -> Lark:
     )
 
 
+@lru_cache(64)
+def _parsed(text: str, start: str) -> Tree:
+    """A program asks the same text again with other parameters."""
+    return _parser().parse(text, start)
+
+
 class Source:
     """A query's text and parameters."""
 
@@ -45,7 +51,7 @@ class Source:
 
     def tree(self, start: str) -> Tree:
         try:
-            return _parser().parse(self._text, start)
+            return _parsed(self._text, start)
         except UnexpectedInput as error:
             ended = getattr(getattr(error, "token", None), "type", "") == "$END"
             position = len(self._text.rstrip()) if ended else error.pos_in_stream or 0

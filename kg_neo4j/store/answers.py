@@ -3,7 +3,11 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kg_neo4j.store.database import Transaction
+from kg_neo4j.store.nodes import read_unchanged
+from kg_neo4j.store.pull import Snapshot
 
 
 class Row(NamedTuple):
@@ -16,16 +20,27 @@ class Row(NamedTuple):
     element_id: str
 
 
-def read_rows(transaction: Transaction, ids: list[int], columns: Mapping[str, str | None], first: int) -> Iterator[Row]:
-    """The rows of `ids`, in order. They are fetched as they are needed, `first` at first."""
-    whole, start, size = None in columns.values(), 0, max(first, 1)
+def read_rows(
+    transaction: Transaction,
+    ids: list[int],
+    columns: Mapping[str, str | None],
+    first: int,
+    snapshot: Snapshot | None = None,
+) -> Iterator[Row]:
+    """The rows of `ids`, in order, less those that have changed since `snapshot`.
+
+    They are fetched as they are needed, `first` at first.
+    """
+    whole, start, size, asked = None in columns.values(), 0, max(first, 1), list(columns.values())
+    row = f"[id(n), [key IN $asked | n[key]], {'properties(n)' if whole else '{}'}, labels(n), elementId(n)]"
     while start < len(ids):
-        found = transaction.value(
-            "UNWIND $ids AS id MATCH (n) WHERE id(n) = id RETURN collect([id, [key IN $keys | n[key]], "
-            f"{'properties(n)' if whole else '{}'}, labels(n), elementId(n)])",
-            ids=ids[start : start + size],
-            keys=list(columns.values()),
-        )
+        some = ids[start : start + size]
+        if snapshot:
+            checks = snapshot.checks[snapshot.nodes_at(np.array(some))]
+            found = read_unchanged(transaction, snapshot.reading, np.array(some), checks, row, asked=asked)
+        else:
+            statement = f"UNWIND $ids AS id MATCH (n) WHERE id(n) = id RETURN collect({row})"
+            found = transaction.value(statement, ids=some, asked=asked)
         for id, values, properties, labels, element_id in found:
             for (column, key), value in zip(columns.items(), values, strict=True):
                 if key is not None:

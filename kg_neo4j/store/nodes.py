@@ -25,7 +25,7 @@ KEY = "head([key IN $keys WHERE key[0] IN labels(n) AND all(name IN key[1] WHERE
 CONTENT = """
 MATCH (n) WHERE id(n) IN $ids
 WITH n, labels(n) AS labels, {names} AS names
-RETURN labels, names, collect(id(n)), collect([value IN [name IN names | n[name]] | CASE
+RETURN labels, names, collect(id(n)), collect({also}), collect([value IN [name IN names | n[name]] | CASE
     WHEN value IS :: STRING THEN
         CASE WHEN size(value) <= 128 THEN value ELSE left(value, 16) + right(value, 16) + toString(size(value)) END
     WHEN value IS :: INTEGER | FLOAT | BOOLEAN THEN value
@@ -45,12 +45,13 @@ class Reading:
 
 @dataclass(frozen=True)
 class Contents:
-    """Some nodes as they are now. `bare` marks those with no property."""
+    """Some nodes as they are now. `bare` marks those with no property, and `also` is what else was asked of each."""
 
     ids: np.ndarray
     hashes: np.ndarray
     bare: np.ndarray
     labels: list[tuple[str, ...]]
+    also: list[Any]
 
 
 def read_keys(database: Database) -> list[tuple[str, list[str]]]:
@@ -62,27 +63,44 @@ def read_keys(database: Database) -> list[tuple[str, list[str]]]:
     return []
 
 
-def read_contents(transaction: Transaction, reading: Reading, ids: list[int]) -> Contents:
-    statement = CONTENT.format(names=f"coalesce({KEY}, keys(n))" if reading.keys else "keys(n)")
+def read_contents(
+    transaction: Transaction, reading: Reading, ids: list[int], also: str = "null", **parameters: Any
+) -> Contents:
+    """`also` is an expression of `n`, which saves a round trip of its own."""
+    statement = CONTENT.format(names=f"coalesce({KEY}, keys(n))" if reading.keys else "keys(n)", also=also)
+    extras: list[Any] = []
     found: list[int] = []
     texts: list[str] = []
     bare: list[bool] = []
     labels: list[tuple[str, ...]] = []
-    for has, names, nodes, values in transaction.rows(statement, ids=ids, keys=reading.keys):
+    for has, names, nodes, more, values in transaction.rows(statement, ids=ids, keys=reading.keys, **parameters):
         kind, shape = tuple(sorted(has)), ascii((sorted(has), sorted(names)))
         in_order = itemgetter(*sorted(range(len(names)), key=names.__getitem__)) if names else tuple
         found += nodes
+        extras += more
         texts += [shape + ascii(in_order(row)) for row in values]
         bare += [not names] * len(nodes)
         labels += [kind] * len(nodes)
-    return Contents(np.array(found, np.int64), hash_texts(texts), np.array(bare, bool), labels)
+    return Contents(np.array(found, np.int64), hash_texts(texts), np.array(bare, bool), labels, extras)
 
 
 def unchanged(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> np.ndarray:
     """Mark the `ids` at which the checked node still is. The answer holds until `transaction` ends."""
+    return _same(transaction, reading, ids, checks, read_contents(transaction, reading, np.unique(ids).tolist()))
+
+
+def read_unchanged(
+    transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray, expression: str, **parameters: Any
+) -> list[Any]:
+    """An expression of `n` that is never null, for each of the distinct `ids` whose node is unchanged, in order."""
+    now = read_contents(transaction, reading, ids.tolist(), expression, **parameters)
+    values = dict(zip(now.ids.tolist(), now.also, strict=True))
+    return [values[id] for id in ids[_same(transaction, reading, ids, checks, now)].tolist()]
+
+
+def _same(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray, now: Contents) -> np.ndarray:
     nodes, places = np.unique(ids, return_inverse=True)
     places = places.reshape(ids.shape)
-    now = read_contents(transaction, reading, nodes.tolist())
     content, exists = np.zeros(len(nodes), np.uint64), np.zeros(len(nodes), bool)
     content[find(nodes, now.ids)], exists[find(nodes, now.ids)] = now.hashes, True
     same = content[places] == checks
@@ -113,13 +131,10 @@ def read_surroundings(transaction: Transaction, reading: Reading, ids: np.ndarra
 
 def read_names(transaction: Transaction, reading: Reading, ids: np.ndarray, checks: np.ndarray) -> list[list[Any]]:
     """How to show each of the unchanged nodes to a person: its id, key, name and element id."""
-    return transaction.value(
-        f"MATCH (n) WHERE id(n) IN $ids "
-        f"WITH n, coalesce(toStringOrNull(n[head({KEY})]), toStringOrNull(n.id)) AS key, "
-        "coalesce(toStringOrNull(n.name), toStringOrNull(n.title)) AS name, "
-        "head([name IN keys(n) WHERE n[name] IS :: STRING | left(n[name], 60)]) AS text "
-        "RETURN collect([id(n), coalesce(key, name, elementId(n)), "
-        "left(coalesce(name, key, text, elementId(n)), 200), elementId(n)])",
-        ids=ids[unchanged(transaction, reading, ids, checks)].tolist(),
-        keys=reading.keys,
+    key, name = (
+        f"toStringOrNull(n[head({KEY})]), toStringOrNull(n.id)",
+        "toStringOrNull(n.name), toStringOrNull(n.title)",
     )
+    text = "head([name IN keys(n) WHERE n[name] IS :: STRING | left(n[name], 60)])"
+    shown = f"coalesce({key}, {name}, elementId(n)), left(coalesce({name}, {key}, {text}, elementId(n)), 200)"
+    return read_unchanged(transaction, reading, ids, checks, f"[id(n), {shown}, elementId(n)]")
