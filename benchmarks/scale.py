@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pandas as pd
 import torch
-from common import COMMAND, outcomes, scratch_home
+from common import COMMAND, outcomes, run, scratch_home
 from synthetic import bulk_import, generate
 
 from kg_neo4j.completion import answers
@@ -87,6 +87,10 @@ def complete(graph, hidden, connection):
         f"  Seconds: {result['seconds']}",
         flush=True,
     )
+    node = graph.triples[len(graph.triples) // 2, 0]
+    question = ["predict", "--source", f"(:{graph.kinds[graph.kind[node]][0]} {{id: '{node}'}})"]
+    commands = {"an unchanged run": ["complete"], "one question": question, "a second": question}
+    print("  " + ", ".join(f"{name} {run(*COMMAND, *each)[1]:.1f} s" for name, each in commands.items()), flush=True)
 
 
 if not arguments.edges:

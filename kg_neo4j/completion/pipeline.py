@@ -112,7 +112,7 @@ class Completion:
     ) -> _Fold:
         graph, team = self._graph, self._team
         rest = graph.with_triples(graph.triples[~held])
-        quality = held_out_quality(rest, graph.triples[held]) if self._recipe.epochs > BRIEF_EPOCHS else None
+        quality = held_out_quality(rest, graph.triples[held], team) if self._recipe.epochs > BRIEF_EPOCHS else None
         embedding = trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
         stage = self._stage(rest, embedding)
         found = retrieve(stage, lambda triples, _: holdout.samples(triples), part(progress, LEARNING, 0.7, 0.85), team)

@@ -90,4 +90,4 @@ def fit(split: Split, training: Training, progress: Progress, train_only: bool =
 def _train(graph: Graph, valid: np.ndarray, training: Training, team: Team, progress: Progress = silent) -> Scorer:
     budget = Budget(training.time_budget)
     trainer = Trainer(graph, choose(graph, training), training.seed, choose_device(training.device), team)
-    return trainer.train(graph, budget, progress, quality=held_out_quality(graph, valid))
+    return trainer.train(graph, budget, progress, quality=held_out_quality(graph, valid, team))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kg_neo4j.errors import InputError
-from kg_neo4j.graph.arrays import distinct
+from kg_neo4j.graph.arrays import distinct, find
 from kg_neo4j.job.export import FORMULA
 from kg_neo4j.questions.question import Nodes, nodes
 from kg_neo4j.store import lookup
@@ -19,14 +19,15 @@ from kg_neo4j.store.nodes import Reading, read_keys, read_names
 from kg_neo4j.store.pull import Snapshot
 
 ENDS = ("source", "target")
+NAMES = ["key", "name", "element_id", "labels"]
 LISTED = 10
 PATTERN = r"\(?\s*(\w*\s*(:[^{}]+)?\{.*\})\s*\)?"
 
 NodeName = str | int | Nodes | Mapping[str, Any] | neo4j.graph.Node
 
 
-def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.DataFrame:
-    """The `key`, `name`, `labels` and `element_id` of those of `nodes` that have not changed, indexed by node."""
+def _names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of `nodes` that have not changed, in order, and a row of `NAMES` for each."""
     rows = [
         row
         for some in np.split(nodes, range(BATCH, len(nodes), BATCH))
@@ -36,15 +37,21 @@ def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.
     ]
     found, graph = snapshot.nodes_at(np.array([row[0] for row in rows], np.int64)), snapshot.graph
     table = [(*row[1:], ";".join(graph.kinds[kind])) for row, kind in zip(rows, graph.kind[found], strict=True)]
-    return pd.DataFrame(table, found, ["key", "name", "element_id", "labels"], object)
+    return found, np.array(table, object).reshape(-1, len(NAMES))
+
+
+def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.DataFrame:
+    """The `NAMES` of those of `nodes` that have not changed, indexed by node."""
+    found, table = _names(database, snapshot, nodes)
+    return pd.DataFrame(table, found, NAMES, object)
 
 
 def named(database: Database, snapshot: Snapshot, triples: np.ndarray, **columns: Any) -> pd.DataFrame:
     """The edges with their ends' names, and with `columns`. One whose end has changed is left out."""
-    names = node_names(database, snapshot, distinct(triples[:, ::2].ravel()))
-    places = names.index.get_indexer(triples[:, ::2].ravel()).reshape(-1, 2)
-    kept, table = places.min(1) >= 0, names.to_numpy()
-    ends = {end: dict(zip(names, table[rows].T, strict=True)) for end, rows in zip(ENDS, places[kept].T, strict=True)}
+    found, table = _names(database, snapshot, distinct(triples[:, ::2].ravel()))
+    places = find(found, triples[:, ::2])
+    kept = places.min(1) >= 0
+    ends = {end: dict(zip(NAMES, table[rows].T, strict=True)) for end, rows in zip(ENDS, places[kept].T, strict=True)}
     extra = {name: np.asarray(column)[kept] for name, column in columns.items()}
     return pd.DataFrame(
         {

@@ -12,6 +12,7 @@ from kg_neo4j.graph.arrays import distinct, spans
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.kernels import kernel
 from kg_neo4j.learn.embedding import by_relation
+from kg_neo4j.workers import ALONE, Team
 
 HITS = (1, 3, 10)
 CHECKED_RANGE = (50, 1_500)
@@ -64,10 +65,11 @@ def metrics(ranks: np.ndarray) -> dict[str, float]:
     return {"mrr": float(np.mean(1 / ranks)), "mr": float(np.mean(ranks)), **hits}
 
 
-def held_out_quality(train: Graph, held: np.ndarray) -> Callable[[Scorer], float] | None:
-    """A quick MRR on some of the `held` edges, to stop training by. `None` if they are too few to tell."""
+def held_out_quality(train: Graph, held: np.ndarray, team: Team = ALONE) -> Callable[[Scorer], float] | None:
+    """A quick MRR on some `held` edges, to stop training by. A team shares it. `None` if they are too few."""
     if len(held) < CHECKED_RANGE[0]:
         return None
     known = Adjacency.of(train.with_triples(train.unpack(distinct(np.append(train.keys, train.pack(*held.T))))))
     questions = both_ways(np.random.default_rng(0).permutation(held)[: CHECKED_RANGE[1]])
-    return lambda scorer: metrics(filtered_ranks(scorer, questions, known))["mrr"]
+    own = questions[np.argsort(questions[:, 1], kind="stable")][team.part(len(questions))]
+    return lambda scorer: metrics(np.concatenate(team.collect(filtered_ranks(scorer, own, known))))["mrr"]

@@ -93,8 +93,7 @@ class Trainer:
         def check() -> float:
             assert quality
             if (number := next(checks)) == len(qualities):
-                embedding = self._whole()
-                qualities.append(self._team.agree(quality(embedding) if self._team.leads else 0))
+                qualities.append(quality(self._whole()))
             return qualities[number]
 
         # Up to a checkpoint the batches are drawn and dropped, so that the rest are those of an unbroken run.
