@@ -141,6 +141,22 @@ def test_a_model_in_format_1_still_opens():
     assert live.reasons(best.triples)[:, 0].any()
 
 
+def test_models_in_format_2_still_open():
+    """Never regenerate this folder either."""
+    folder, graph = Path(__file__).with_name("model-format-2"), company(teams=6).tables().graph()[0]
+    fitted, boxes = kg_neo4j.load_model(folder / "auto"), saved.load_embedded(folder / "queries-query2box")
+    assert fitted.graph.digest == boxes.graph.digest == graph.digest
+    best, live = fitted.predictions[:20], Live(replace(fitted, predictions=fitted.predictions[:0]))
+    assert live.score(best.triples)[0] == pytest.approx(best.confidence, abs=0.05)
+    assert live.reasons(best.triples[: len(best.reasons)]).tolist() == best.reasons.tolist() != []
+    for key, array in vars(saved.load_results(folder / "auto").predictions).items():
+        np.testing.assert_array_equal(array, getattr(fitted.predictions, key))
+    heads, types, tails = graph.triples.T
+    stored, scrambled = (boxes.embedding.score(heads, 2 * types, ends) for ends in (tails, tails[::-1].copy()))
+    assert np.mean(stored > scrambled) > 0.8
+    assert boxes.embedding.network
+
+
 def edit_manifest(folder, **changes):
     (folder / "model.json").write_text(json.dumps(json.loads((folder / "model.json").read_text()) | changes))
 

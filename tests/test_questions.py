@@ -199,6 +199,18 @@ def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, 
     assert not cypher("SHOW INDEXES YIELD type WHERE type <> 'LOOKUP'")
 
 
+def test_a_lookup_through_a_hub_fits_in_the_servers_memory(driver, cypher, monkeypatch):
+    monkeypatch.setattr(publish, "FEW", 10**6)
+    cypher(
+        "CREATE (a:Hub {id: 'a'}), (b:Hub {id: 'b'}) WITH a, b UNWIND range(1, 14000) AS id "
+        "WITH id, CASE WHEN id <= 9000 THEN a ELSE b END AS hub CREATE (hub)-[:HAS]->(:Item {id: id})"
+    )
+    kg_neo4j.publish(driver, epochs=0.1, dim=8)
+    asker = kg_neo4j.asker(driver, engine="box")
+    statement, parameters = asker.cypher("MATCH (:Hub {id: 'a'})-[:HAS]->(x) RETURN x.id", inferred_only=True)
+    assert [id > 9000 for id, _, _ in cypher(statement, **parameters)] == [True] * 10
+
+
 def test_a_run_keeps_the_vectors_current(completed, loaded, cypher, tmp_path):
     kg_neo4j.publish(loaded, model_dir=tmp_path / "models", **QUICK)
     first = cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)")

@@ -48,9 +48,9 @@ class Pulled:
         self.database, self.options, self.progress = database, options, progress
         self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
         with self.timing("pull"):
-            if recall and not options.source_query:  # A query may depend on the time, or on chance.
-                state = database.state(), options.exclude_types, options.exclude_labels
-                self.snapshot = recall_or(self._pull, self.folder().parent, state)
+            if recall and not options.source_query and (state := database.state()):  # A query may depend on the time.
+                key = state, options.exclude_types, options.exclude_labels
+                self.snapshot = recall_or(self._pull, self.folder().parent, key)
             else:
                 self.snapshot = self._pull()
         self.graph = self.snapshot.graph

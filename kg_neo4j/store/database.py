@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -80,15 +80,17 @@ class Database:
     def rows(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         return self.read(lambda transaction: transaction.rows(statement, **parameters))
 
-    def state(self) -> list[str]:
-        """Who asks, and the bookmark of the last commit. While these stay the same, so does all that can be read."""
-
-        def bookmarks(session: neo4j.Session) -> list[str]:
-            session.run("MATCH (n) RETURN count(n)").consume()
-            return sorted(session.last_bookmarks().raw_values)
-
-        user = self._insist(neo4j.READ_ACCESS, lambda session: session.run("SHOW CURRENT USER YIELD *").values())
-        return [repr(user), *self._insist(neo4j.READ_ACCESS, bookmarks)]
+    def state(self) -> str | None:
+        """Stays the same for one user until something is written. `None` if the server will not say."""
+        with suppress(StatementError):
+            with self._session(neo4j.READ_ACCESS) as session:
+                user = session.run("SHOW CURRENT USER").values()
+            with self._session(neo4j.READ_ACCESS) as session:
+                # A database that is restored from a backup gives out the same bookmarks again.
+                counts = [session.run(f"MATCH {each} RETURN count(*)").value() for each in ("()", "()-[]->()")]
+                bookmarks = sorted(session.last_bookmarks().raw_values)
+            return repr((user, counts, bookmarks)) if bookmarks else None
+        return None
 
     def write(self, work: Callable[[Transaction], T], seconds: float | None = None) -> T:
         """The way to change the database. `work` may run again after a failure, unless it ran out of `seconds`."""

@@ -35,3 +35,14 @@ def test_versions(version):
     for old in ("4.4.40", "5.9.0", "5.25.1"):
         with pytest.raises(KgError, match=f"Neo4j {old}. Upgrade"):
             check_version(old)
+
+
+def test_the_state_changes_with_any_write_and_with_no_read(driver, database, cypher):
+    cypher("CREATE (:A {x: 1})")
+    before = database.state()
+    assert before
+    assert cypher("MATCH (a:A) RETURN a.x") == [(1,)]
+    assert database.state() == before
+    with driver.session() as session:  # Its bookmarks are not shared with ours.
+        session.run("MATCH (a:A) SET a.x = 2").consume()
+    assert database.state() != before
