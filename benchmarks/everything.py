@@ -21,7 +21,7 @@ import kg_neo4j
 from kg_neo4j.store.database import open_driver
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("edges", type=float, nargs="*", default=[5e3, 1e5])
+parser.add_argument("edges", type=float, nargs="*", default=[5e3, 1e6])
 parser.add_argument("--seed", type=int, default=7)
 arguments = parser.parse_args()
 logging.getLogger("neo4j").setLevel(logging.ERROR)
