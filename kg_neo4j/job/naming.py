@@ -26,7 +26,7 @@ PATTERN = r"\(?\s*(\w*\s*(:[^{}]+)?\{.*\})\s*\)?"
 NodeName = str | int | Nodes | Mapping[str, Any] | neo4j.graph.Node
 
 
-def _names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _names(database: Database | Transaction, snapshot: Snapshot, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Those of `nodes` that have not changed, in order, and a row of `NAMES` for each."""
     rows = [
         row
@@ -46,7 +46,7 @@ def node_names(database: Database, snapshot: Snapshot, nodes: np.ndarray) -> pd.
     return pd.DataFrame(table, found, NAMES, object)
 
 
-def named(database: Database, snapshot: Snapshot, triples: np.ndarray, **columns: Any) -> pd.DataFrame:
+def named(database: Database | Transaction, snapshot: Snapshot, triples: np.ndarray, **columns: Any) -> pd.DataFrame:
     """The edges with their ends' names, and with `columns`. One whose end has changed is left out."""
     found, table = _names(database, snapshot, distinct(triples[:, ::2].ravel()))
     places = find(found, triples[:, ::2])

@@ -1,8 +1,9 @@
 """Answers about single nodes and edges, from a model that stays loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,14 @@ from kg_neo4j.graph.adjacency import as_triples
 from kg_neo4j.graph.arrays import distinct
 from kg_neo4j.job.model import Pulled
 from kg_neo4j.job.naming import NodeName, find_node, find_rows, named, node_names, unguarded
+from kg_neo4j.job.stored import Stale
 from kg_neo4j.store.database import Transaction
 from kg_neo4j.store.nodes import unchanged
 from kg_neo4j.store.reviews import read_rejected
 
 MOST_LISTED = 10_000
 Types = str | Sequence[str]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,22 @@ class Predictor:
 
     def targets(self, source: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
         """The likeliest missing edges from `source`, of `types` or of any."""
-        return self._best(source, types, top, back=0)
+        return self._about([source], partial(self._best, source, types, top, 0))
 
     def sources(self, target: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
         """The likeliest missing edges to `target`."""
-        return self._best(target, types, top, back=1)
+        return self._about([target], partial(self._best, target, types, top, 1))
 
     def between(self, source: NodeName, target: NodeName, types: Types = ()) -> pd.DataFrame:
         """Each edge that could join the two, in either direction, likeliest first."""
-        (a, b), schema = self._nodes(source, target), self._live.stage.schema
+        return self._about([source, target], partial(self._between, types))
+
+    def _between(self, types: Types, transaction: Transaction, nodes: list[int]) -> pd.DataFrame:
+        (a, b), schema = nodes, self._live.stage.schema
         triples = np.array([edge for kind in self._types(types) for edge in ((a, kind, b), (b, kind, a))])
         triples = triples[np.sort(np.unique(schema.facts(triples), return_index=True)[1])]
         triples = triples[schema.admits(triples, schema.graph, self._live.stage.adjacency)]
-        return self._listed(triples, self._live.score(triples)[0], None)
+        return self._listed(transaction, triples, self._live.score(triples)[0], None)
 
     def score(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`source`, `type` and `target`, row for row with a `confidence` (NaN if it cannot be had) and a `note`."""
@@ -88,7 +94,7 @@ class Predictor:
 
     def explain(self, source: NodeName, type: str, target: NodeName) -> Explanation:
         """The evidence for any edge. A stored one is taken out of the graph first."""
-        (a, b), [kind] = self._nodes(source, target), self._types(type)
+        (a, b), [kind] = self._about([source, target], lambda _, nodes: nodes), self._types(type)
         graph, schema, triple = self._pulled.graph, self._live.stage.schema, np.array([[a, kind, b]], np.int32)
         copies = np.concatenate([triple, triple[schema.once_per_pair[[kind]], ::-1]])
         live = self._live.without(copies) if graph.has(copies).any() else self._live
@@ -114,9 +120,11 @@ class Predictor:
         without = live.without(steps).score(triple)[0][0] if evidence else confidence
         return Explanation(name[a], type, name[b], float(confidence), self._notes(triple)[0], frame, float(without))
 
-    def _best(self, name: NodeName, types: Types, top: int, back: int) -> pd.DataFrame:
+    def _best(
+        self, name: NodeName, types: Types, top: int, back: int, transaction: Transaction, nodes: list[int]
+    ) -> pd.DataFrame:
         require_between("top", top, 1, MOST_LISTED)
-        [node], stage = self._nodes(name), self._live.stage
+        [node], stage = nodes, self._live.stage
         kind = stage.graph.kind[node]
         relations = [
             2 * each + back for each in self._types(types) if kind in stage.schema.kind_pairs(2 * each + back)[0]
@@ -128,12 +136,15 @@ class Predictor:
                 f"Try it as --{('target', 'source')[back]}."
             )
         spare = min(len(self._rejected), stage.graph.n_nodes, 20)
-        return self._listed(*self._live.best(np.full(len(relations), node), np.array(relations, int), top + spare), top)
+        found = self._live.best(np.full(len(relations), node), np.array(relations, int), top + spare)
+        return self._listed(transaction, *found, top)
 
-    def _listed(self, triples: np.ndarray, confidence: np.ndarray, top: int | None) -> pd.DataFrame:
+    def _listed(
+        self, transaction: Transaction, triples: np.ndarray, confidence: np.ndarray, top: int | None
+    ) -> pd.DataFrame:
         rows = np.argsort(-confidence, kind="stable")
         rows = rows[~np.isin(self._live.stage.schema.facts(triples[rows]), self._rejected)][:top]
-        return named(self._pulled.database, self._pulled.snapshot, triples[rows], confidence=confidence[rows])
+        return named(transaction, self._pulled.snapshot, triples[rows], confidence=confidence[rows])
 
     def _notes(self, triples: np.ndarray) -> list[str]:
         stage, types = self._live.stage, triples[:, 1]
@@ -158,19 +169,23 @@ class Predictor:
         nodes = snapshot.nodes_at(ids)
         return np.where(unchanged(transaction, snapshot.reading, ids, snapshot.checks[nodes]), nodes, -1)
 
-    def _nodes(self, *names: NodeName) -> list[int]:
-        def look_up(transaction: Transaction) -> np.ndarray:
-            ids = [find_node(transaction, self._pulled.snapshot.reading, name) for name in names]
-            return self._known(transaction, np.array(ids))
+    def _about(self, names: Sequence[NodeName], answer: Callable[[Transaction, list[int]], T]) -> T:
+        """Find the nodes, and answer in the same transaction. If one is new, read the graph again first."""
 
-        nodes = self._pulled.database.read(look_up)
-        if nodes.min() < 0 or not self._live.stage.adjacency.degrees[nodes].all():
+        def work(transaction: Transaction, fresh: bool) -> T:
+            ids = [find_node(transaction, self._pulled.snapshot.reading, name) for name in names]
+            nodes = self._known(transaction, np.array(ids)).tolist()
+            for name, node in zip(names, nodes, strict=True):
+                if node < 0 or not self._live.stage.adjacency.degrees[node]:
+                    message = f"{name} has no relationship that was read, so there is nothing to predict from."
+                    raise InputError(message) if fresh else Stale
+            return answer(transaction, nodes)
+
+        try:
+            return self._pulled.database.read(partial(work, fresh=False))
+        except Stale:
             self.refresh()
-            nodes = self._pulled.database.read(look_up)
-        for name, node in zip(names, nodes, strict=True):
-            if node < 0 or not self._live.stage.adjacency.degrees[node]:
-                raise InputError(f"{name} has no relationship that was read, so there is nothing to predict from.")
-        return nodes.tolist()
+            return self._pulled.database.read(partial(work, fresh=True))
 
 
 _REJECTED, _BARE = "rejected", "a node has no relationships"

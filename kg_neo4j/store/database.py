@@ -58,6 +58,10 @@ class Transaction:
     def value(self, statement: str, /, **parameters: Any) -> Any:
         return self.rows(statement, **parameters)[0][0]
 
+    def read(self, work: Callable[["Transaction"], T]) -> T:
+        """As `Database.read`, without the two round trips that open and close another."""
+        return work(self)
+
 
 class Database:
     """Checks up front that the server answers, accepts the user and is new enough. Never closes the driver."""

@@ -109,17 +109,21 @@ class Run:
                 settings=json.dumps(settings),
             )
 
-        database.write(begin)
+        done = False
         try:
+            database.write(begin)
             yield run
+            done = True
+            database.write(partial(run._finish, status="done"))
         except BaseException as error:
             # Only our own messages are known to hold no secret.
             said = str(error) if isinstance(error, KgError) else type(error).__name__
             status = "held back" if isinstance(error, HeldBackError) else "failed"
             with suppress(KgError):
-                database.write_once(partial(run._finish, status=status, error=said))
+                database.write_once(
+                    partial(run._finish, status="done" if done else status, error=None if done else said)
+                )
             raise
-        database.write(partial(run._finish, status="done"))
 
     def start_writing(
         self, reading: Reading, summary: dict[str, Any], applied: Applied, differences: Sequence[Difference]
