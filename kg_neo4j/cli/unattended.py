@@ -2,16 +2,13 @@
 
 import json
 import logging
-import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from types import FrameType
 
 import kg_neo4j
 from kg_neo4j.errors import BusyError, InputError, KgError, require_extra
@@ -19,7 +16,6 @@ from kg_neo4j.progress import Budget
 
 FAILED, BAD_INPUT, BUSY, INTERRUPTED, TERMINATED = 1, 2, 75, 130, 143
 log = logging.getLogger("kg_neo4j")
-RETRIES, RETRY_SECONDS = 500, 0.004
 terminated = threading.Event()
 """Set by SIGTERM. Its exception can get lost, in a finaliser or in a library's own error, so this is checked too."""
 
@@ -35,20 +31,10 @@ def exit_code(error: BaseException) -> int:
 
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
-    """An exception inside the driver spoils the connection that the tidying needs, so the stop waits a little."""
-    retries: list[threading.Timer] = []
-    raised = threading.Event()
-
-    def stop(_: int, frame: FrameType | None) -> None:
-        terminated.set()
-        if raised.is_set():  # A second one must not cut the tidying short.
-            return
-        if _in_driver(frame) and len(retries) < RETRIES:
-            retries.append(threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), signal.SIGTERM)))
-            retries[-1].start()
-            return
-        raised.set()
-        raise Terminated
+    def stop(*_: object) -> None:
+        if not terminated.is_set():  # A second one must not cut the tidying short.
+            terminated.set()
+            raise Terminated
 
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -57,18 +43,8 @@ def stopping_on_sigterm() -> Iterator[None]:
     try:
         yield
     finally:
-        raised.set()
-        for retry in retries:
-            retry.cancel()
-            retry.join()
         signal.signal(signal.SIGTERM, before)
         terminated.clear()
-
-
-def _in_driver(frame: FrameType | None) -> bool:
-    """Whether the driver's code is nearer to the top of the stack than ours."""
-    packages = (each.f_globals.get("__package__") or "" for each, _ in traceback.walk_stack(frame))
-    return next((name for name in packages if name.startswith(("neo4j", "kg_neo4j"))), "").startswith("neo4j")
 
 
 class _Lines(logging.Formatter):

@@ -21,7 +21,7 @@ from kg_neo4j.job.last_pull import recall_or
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.settings import Options, Training, data_folder
 from kg_neo4j.store.database import Database
-from kg_neo4j.store.pull import Snapshot, count, pull
+from kg_neo4j.store.pull import Snapshot, pull
 
 REUSED, UPDATED, FULL = "reused", "updated", "full"
 MOST_CHANGE_FOR_ANSWERS = 0.5
@@ -61,7 +61,7 @@ class Pulled:
     def _pull(self) -> Snapshot:
         database, options = self.database, self.options
         if not (options.source_query or options.exclude_labels):
-            estimate.check_reading(*count(database, options.exclude_types))
+            estimate.check_reading(*database.count(options.exclude_types))
         return pull(database, options.exclude_types, options.exclude_labels, self.progress, options.source_query)
 
     def with_options(self, options: Options) -> "Pulled":

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from neo4j import exceptions
 
 from kg_neo4j.errors import DatabaseError, InputError, KgError, StatementError
 from kg_neo4j.settings import Connection
+from kg_neo4j.store.interrupts import deferring_interrupts
 
 OLDEST = (5, 26)
 BATCH = 10_000
@@ -84,16 +85,22 @@ class Database:
     def rows(self, statement: str, /, **parameters: Any) -> list[neo4j.Record]:
         return self.read(lambda transaction: transaction.rows(statement, **parameters))
 
+    def count(self, unread_types: Sequence[str] = ()) -> tuple[int, int]:
+        """The nodes and relationships, ours included, from the counts that Neo4j keeps."""
+        patterns = ["()", "()-[]->()", *(f"()-[:{quote(name)}]->()" for name in set(unread_types))]
+        nodes, edges, *unread = self.read(lambda tx: [tx.value(f"MATCH {each} RETURN count(*)") for each in patterns])
+        return nodes, edges - sum(unread)
+
     def state(self) -> str | None:
         """Stays the same for one user until something is written. `None` if the server will not say."""
         with suppress(StatementError):
             with self._session(neo4j.READ_ACCESS) as session:
                 user = session.run("SHOW CURRENT USER").values()
             with self._session(neo4j.READ_ACCESS) as session:
-                # A database that is restored from a backup gives out the same bookmarks again.
-                counts = [session.run(f"MATCH {each} RETURN count(*)").value() for each in ("()", "()-[]->()")]
+                session.run("RETURN 1").consume()
                 bookmarks = sorted(session.last_bookmarks().raw_values)
-            return repr((user, counts, bookmarks)) if bookmarks else None
+            # A database that is restored from a backup gives out the same bookmarks again.
+            return repr((user, self.count(), bookmarks)) if bookmarks else None
         return None
 
     def write(self, work: Callable[[Transaction], T], seconds: float | None = None) -> T:
@@ -145,13 +152,16 @@ class Database:
     @contextmanager
     def _session(self, access: str, quiet: bool = True) -> Iterator[neo4j.Session]:
         try:
-            with self._driver.session(
-                database=self.name or None,
-                default_access_mode=access,
-                bookmark_manager=self._bookmarks,
-                # `id()` is deprecated, and the driver would log that for every statement.
-                notifications_min_severity=neo4j.NotificationMinimumSeverity.OFF if quiet else None,
-            ) as session:
+            with (
+                deferring_interrupts(),
+                self._driver.session(
+                    database=self.name or None,
+                    default_access_mode=access,
+                    bookmark_manager=self._bookmarks,
+                    # `id()` is deprecated, and the driver would log that for every statement.
+                    notifications_min_severity=neo4j.NotificationMinimumSeverity.OFF if quiet else None,
+                ) as session,
+            ):
                 yield session
         except (exceptions.Neo4jError, exceptions.DriverError) as error:
             raise self._explain(error) from error

@@ -59,13 +59,6 @@ def labels_in_use(database: Database) -> list[str]:
     return [name for (name,) in database.rows("CALL db.labels()")]
 
 
-def count(database: Database, unread_types: Sequence[str] = ()) -> tuple[int, int]:
-    """The nodes and relationships, ours included, from the counts that Neo4j keeps."""
-    nodes, edges = (database.rows(f"MATCH {pattern} RETURN count(*)")[0][0] for pattern in ("()", "()-[]->()"))
-    unread = (database.rows(f"MATCH ()-[r:{quote(name)}]->() RETURN count(r)")[0][0] for name in set(unread_types))
-    return nodes, edges - sum(unread)
-
-
 def pull(
     database: Database,
     unread_types: Sequence[str] = (),
@@ -105,7 +98,7 @@ def _pull_all(database: Database, reading: Reading, types: list[str], progress: 
             parts.append(found)
             progress(STAGE, 0.5 * len(parts) / len(some_nodes))
         # A whole type at once is quickest, but it must fit in the server's memory, and each takes a plan of its own.
-        if len(types) <= FEW_TYPES and count(database)[1] <= EDGES_A_STATEMENT:
+        if len(types) <= FEW_TYPES and database.count()[1] <= EDGES_A_STATEMENT:
             pairs = dict(zip(types, pool.map(partial(_edges_of_type, database), types), strict=True))
         else:
             pieces: dict[str, list[np.ndarray]] = {name: [np.empty(0, np.int64)] for name in types}

@@ -1,5 +1,8 @@
+import signal
+import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -46,3 +49,30 @@ def test_the_state_changes_with_any_write_and_with_no_read(driver, database, cyp
     with driver.session() as session:  # Its bookmarks are not shared with ours.
         session.run("MATCH (a:A) SET a.x = 2").consume()
     assert database.state() != before
+
+
+def test_ctrl_c_at_any_moment_leaves_the_driver_usable(database):
+    for delay in np.random.default_rng(0).uniform(0, 0.02, 60):
+        with pytest.raises(KeyboardInterrupt):
+            _until_ctrl_c(delay, lambda: database.rows("UNWIND range(1, 200) AS i RETURN i"))
+        assert database.rows("RETURN $delay", delay=float(delay))[0][0] == delay
+
+
+def test_ctrl_c_ends_a_statement_that_would_wait_for_ever(database, driver, cypher):
+    cypher("CREATE (:Busy {by: 'nobody'})")
+    with driver.session() as session, session.begin_transaction() as rival:
+        rival.run("MATCH (n:Busy) SET n.by = 'rival'").consume()
+        with pytest.raises(KeyboardInterrupt):
+            _until_ctrl_c(0.3, lambda: database.write(lambda tx: tx.rows("MATCH (n:Busy) SET n.by = 'us'")))
+        rival.rollback()
+    assert database.rows("MATCH (n:Busy) RETURN n.by")[0][0] == "nobody"
+
+
+def _until_ctrl_c(delay, work):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts without one.
+    try:
+        threading.Timer(delay, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+        while True:
+            work()
+    finally:
+        signal.signal(signal.SIGINT, before)
