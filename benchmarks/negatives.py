@@ -24,7 +24,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folders", type=Path, nargs="+", help="each with valid_negatives and test_negatives too")
 for folder in parser.parse_args().folders:
     split = read_split(folder, 0)
-    live, scored = Live(Completion(split.train, Training()).predict()), {}
+    live, scored = Live.of(Completion(split.train, Training()).predict()), {}
     for name, true in (("valid", split.valid), ("test", split.test)):
         false = read_triples(folder / f"{name}_negatives.tsv.gz").triples(pd.Index(split.names), split.whole.types)
         confidence, scores = live.score(np.vstack([true, false]))

@@ -26,7 +26,7 @@ questions = questions[new[questions[:, 0]]]
 
 def mrr(fitted):
     """Over the new nodes' test edges, in the lists that `predict` gives. An answer that is not listed counts 0."""
-    live, ranks = Live(fitted), []
+    live, ranks = Live.of(fitted), []
     slots, places = np.unique(questions[:, :2], axis=0, return_inverse=True)
     for number, (node, relation) in enumerate(slots):
         listed = live.best(np.array([node]), np.array([relation]), LISTED)[0]

@@ -136,7 +136,7 @@ def test_a_model_in_format_1_still_opens():
     assert np.mean(stored > scrambled) > 0.8
     assert list(fitted.quality.index) == list(graph.types)
     # Its ranker, which takes fewer features, still gives the scores behind its predictions.
-    best, live = fitted.predictions[:20], Live(replace(fitted, predictions=fitted.predictions[:0]))
+    best, live = fitted.predictions[:20], Live.of(replace(fitted, predictions=fitted.predictions[:0]))
     assert live.score(best.triples)[0] == pytest.approx(best.confidence, abs=0.05)
     assert live.reasons(best.triples)[:, 0].any()
 
@@ -146,7 +146,7 @@ def test_models_in_format_2_still_open():
     folder, graph = Path(__file__).with_name("model-format-2"), company(teams=6).tables().graph()[0]
     fitted, boxes = kg_neo4j.load_model(folder / "auto"), saved.load_embedded(folder / "queries-query2box")
     assert fitted.graph.digest == boxes.graph.digest == graph.digest
-    best, live = fitted.predictions[:20], Live(replace(fitted, predictions=fitted.predictions[:0]))
+    best, live = fitted.predictions[:20], Live.of(replace(fitted, predictions=fitted.predictions[:0]))
     assert live.score(best.triples)[0] == pytest.approx(best.confidence, abs=0.05)
     assert live.reasons(best.triples[: len(best.reasons)]).tolist() == best.reasons.tolist() != []
     for key, array in vars(saved.load_results(folder / "auto").predictions).items():

@@ -8,6 +8,7 @@ from strategies import NODES, build, edge_lists, graphs
 
 from kg_neo4j.completion.holdout import hold_out
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
+from kg_neo4j.graph.arrays import ordering
 from kg_neo4j.graph.folds import positions
 from kg_neo4j.graph.schema import Schema
 
@@ -19,6 +20,19 @@ def test_a_graph_is_the_same_in_any_order_even_if_its_nodes_look_alike(edges, sh
     assert build(moved, np.array(content)[np.argsort(shuffle)])[0].digest == graph.digest
     assert len(set(graph.identity)) == NODES
     assert graph.triples.tolist() == sorted(map(list, {(numbers[h], r, numbers[t]) for h, r, t in edges}))
+
+
+@given(st.lists(st.integers(0, 5) | st.integers(0, 2**62), max_size=40))
+def test_ordering_is_a_stable_argsort(values):
+    assert ordering(np.array(values, int)).tolist() == sorted(range(len(values)), key=values.__getitem__)
+
+
+@given(graphs, st.randoms())
+def test_taking_edges_out_of_an_adjacency_gives_that_of_the_rest(graph, random):
+    gone = np.array([random.random() < 0.4 for _ in graph.triples])
+    rest = Adjacency.of(graph.with_triples(graph.triples[~gone]))
+    for ours, wanted in zip(Adjacency.of(graph).without(graph.triples[gone]), rest, strict=True):
+        np.testing.assert_array_equal(ours, wanted, strict=True)
 
 
 @given(graphs)

@@ -177,13 +177,17 @@ def test_a_question_reads_the_graph_again_only_after_a_write(completed, tmp_path
         edges = kg_neo4j.predict(completed.driver, source="person0.0", types=["HAS_SKILL"], **options)
         return "Reading the graph" in stages, edges["target"].tolist()
 
-    monkeypatch.setattr("kg_neo4j.job.last_pull.FROM_EDGES", 0)
+    monkeypatch.setattr("kg_neo4j.job.cache.PULLS_FROM", 0)
+    monkeypatch.setattr("kg_neo4j.job.cache.DERIVED_FROM", 0)
     pulled, skills = ask()
     assert pulled
     assert ask() == (False, skills)
-    [file] = tmp_path.rglob("last-pull.*")
-    file.write_bytes(file.read_bytes()[:-9])
-    assert ask() == (True, skills)
+    files = sorted(tmp_path.rglob(".cache/*.safetensors"))
+    assert [file.stem for file in files] == ["adjacency", "pull", "rules", "schema"]
+    for damaged in (lambda content: content[:-9], lambda content: content[:-400] + b"\x7f" * 400):
+        for file in files:
+            file.write_bytes(damaged(file.read_bytes()))
+        assert ask() == (True, skills)
     with completed.driver.session() as session:  # Another client, whose bookmarks we do not share.
         session.run("MATCH (p {id: 'person0.0'}), (s {id: $id}) CREATE (p)-[:HAS_SKILL]->(s)", id=skills[0]).consume()
     pulled, now = ask()

@@ -117,3 +117,20 @@ def test_a_job_that_cannot_fit_stops_before_it_trains(loaded, monkeypatch, limit
     with pytest.raises(InputError, match=f"(?s){doing} .* needs about .*--exclude-type"):
         kg_neo4j.train(loaded, retrain=True, progress=lambda stage, _: stages.add(stage))
     assert stages <= {"Reading the graph"}
+
+
+@pytest.mark.parametrize("model", ["complex", "transh", "query2box"])
+@pytest.mark.parametrize("asked", [3, 150])
+def test_a_pool_scores_the_same_in_tiles(world, monkeypatch, model, asked):
+    graph = world.tables().graph()[0]
+    trained = Trainer(graph, recipe.choose(graph, Training(model=model, dim=8, epochs=1)), 0, torch.device("cpu"))
+    learnt = trained.train(graph, Budget())
+
+    def scores():
+        pools = None, np.arange(1, graph.n_nodes, 5)
+        return [torch.cat([each for _, each in learnt.blocks(np.arange(asked), 1, pool)]) for pool in pools]
+
+    whole = scores()
+    monkeypatch.setattr("kg_neo4j.learn.embedding.NUMBERS_A_TILE", 8 * 7)
+    monkeypatch.setattr("kg_neo4j.learn.embedding.SCORES_A_BLOCK", 1)
+    torch.testing.assert_close(scores(), whole, atol=1e-3, rtol=1e-3)

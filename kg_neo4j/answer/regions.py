@@ -11,9 +11,8 @@ from torch import Tensor
 from kg_neo4j.answer.engine import Inferred, Members
 from kg_neo4j.completion.fitted import Embedded
 from kg_neo4j.errors import InputError
-from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.derived import Keep, afresh, derive
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn.device import choose_device
 from kg_neo4j.learn.embedding import SCORES_A_BLOCK
 from kg_neo4j.learn.recipe import choose_for_queries
@@ -44,9 +43,9 @@ class _Found(NamedTuple):
 
 
 class Regions:
-    def __init__(self, model: Embedded) -> None:
-        self.model, self.embedding, adjacency = model, model.embedding, Adjacency.of(model.graph)
-        self.schema, self.linked = Schema.of(model.graph, adjacency), adjacency.degrees > 0
+    def __init__(self, model: Embedded, keep: Keep = afresh) -> None:
+        self.adjacency, self.schema = derive(model.graph, keep)
+        self.model, self.embedding, self.linked = model, model.embedding, self.adjacency.degrees > 0
 
     def infer(self, question: Question, members: Members) -> Inferred:
         distances = np.min([self._distances(each, members) for each in plan(question, self.schema)], 0)

@@ -15,8 +15,8 @@ from kg_neo4j.answer.engine import Inferred, Link, Members
 from kg_neo4j.completion.calibration import MOST_CONFIDENT
 from kg_neo4j.completion.fitted import Fitted
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
-from kg_neo4j.graph.arrays import spans
-from kg_neo4j.graph.schema import Schema
+from kg_neo4j.graph.arrays import ordering, spans
+from kg_neo4j.graph.derived import Keep, afresh, derive
 from kg_neo4j.kernels import kernel
 from kg_neo4j.learn.ranking import known_answers
 from kg_neo4j.questions.plan import relations_of
@@ -68,16 +68,16 @@ class _Fuzzy:
 
 
 class Search:
-    def __init__(self, fitted: Fitted, rejected: np.ndarray | None = None) -> None:
-        self._graph, self.embedding, self._adjacency = fitted.graph, fitted.embedding, Adjacency.of(fitted.graph)
-        self._schema = Schema.of(fitted.graph, self._adjacency)
+    def __init__(self, fitted: Fitted, rejected: np.ndarray | None = None, keep: Keep = afresh) -> None:
+        self._graph, self.embedding = fitted.graph, fitted.embedding
+        self._adjacency, self._schema = derive(fitted.graph, keep)
         self._missing = fitted.calibration.missing[::2].repeat(2)
         triples, chances = fitted.predictions.triples, fitted.predictions.confidence
         if rejected is not None:
             triples, chances = np.vstack([triples, rejected]), np.append(chances, np.full(len(rejected), -2))
         edges = both_ways(triples)
         slots = self._adjacency.slots(edges[:, 0], edges[:, 1])
-        order = np.argsort(slots)
+        order = ordering(slots)
         self._slots, self._ends, self._chances = slots[order], edges[order, 2], np.tile(chances, 2)[order]
         self._stored = lru_cache(512)(partial(_edges_of, self._adjacency))
         self._linked = self._adjacency.degrees > 0

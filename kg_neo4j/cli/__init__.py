@@ -61,6 +61,7 @@ def main(context: click.Context, config: Path | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no reason to fail.
     if "OMP_WAIT_POLICY" not in os.environ:  # By default torch's idle threads spin for long, which holds up our own.
         os.environ.setdefault("GOMP_SPINCOUNT", "30000")
+    gc.set_threshold(200_000)  # Importing torch, and reading files, make millions of objects and no garbage.
     atexit.register(gc.freeze)  # Collecting all of torch's objects on the way out takes a third of a second.
     logging.getLogger("neo4j").addHandler(logging.NullHandler())  # What it would log comes back as our error.
     context.default_map = read_defaults(config, main)

@@ -1,8 +1,10 @@
 """Describe each candidate edge as the head sees it, and again as the tail does."""
 
+from copy import copy
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn.functional import normalize
@@ -11,8 +13,9 @@ from kg_neo4j.completion.retrieval import Candidates
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.evidence import constants, paths, peers
 from kg_neo4j.graph.adjacency import both_ways
-from kg_neo4j.graph.arrays import find
+from kg_neo4j.graph.arrays import find, ordering
 from kg_neo4j.kernels import cut, in_parallel
+from kg_neo4j.learn.device import empty
 from kg_neo4j.progress import Progress, silent
 
 STAGE = "Weighing evidence"
@@ -46,7 +49,8 @@ class Describer:
         self._width = len(self.names) // 2 - 1
         # For each kind and relation: the mean size of its filled slots, and the share of its slots that are filled.
         keys = adjacency.slots(self._kind[adjacency.node], adjacency.relation)
-        self._usual_keys, places, slots = np.unique(keys, return_inverse=True, return_counts=True)
+        places, self._usual_keys = pd.factorize(keys, sort=True)
+        slots = np.bincount(places)
         nodes = np.bincount(self._kind)[self._usual_keys // adjacency.n_relations]
         self._usual = np.vstack([np.stack([np.bincount(places, adjacency.sizes) / slots, slots / nodes], 1), [0, 0]])
         if stage.rules:
@@ -55,8 +59,16 @@ class Describer:
             self._users = self._habits.diagonal().copy()
             vectors = stage.embedding.nodes.weights
             main_axes = torch.linalg.eigh((vectors.T @ vectors).double()).eigenvectors[:, -LIKENESS_DIM:].float()
-            unit = vectors @ main_axes
+            unit = torch.mm(vectors, main_axes, out=empty(len(vectors), main_axes.shape[1]) if vectors.is_cpu else None)
             self._unit = normalize(unit, out=unit).cpu().numpy()
+
+    def on(self, stage: Stage) -> "Describer":
+        """For a stage that differs by a few edges, which is too little to change what is usual."""
+        other = copy(self)
+        other.stage = stage
+        if stage.rules:
+            other.weighting = peers.Weighting.of(stage.adjacency, stage.rules.effort)
+        return other
 
     def __call__(self, candidates: Candidates, progress: Progress = silent) -> np.ndarray:
         """A row of `names` for each candidate."""
@@ -65,7 +77,7 @@ class Describer:
         features[:, -2], features[:, -1] = triples[:, 0] == triples[:, 2], self.stage.schema.twinned[triples[:, 1]]
         # Both ends go in one order, so that each node's paths and peers are found once.
         edges, by_side = both_ways(triples), sliding_window_view(features, width, 1, writeable=True)
-        order = np.argsort(self.stage.adjacency.slots(edges[:, 0], edges[:, 1]), kind="stable")
+        order = ordering(self.stage.adjacency.slots(edges[:, 0], edges[:, 1]))
         asked = [column[order] for column in edges.T]
         work, blocks = partial(self._rows, candidates, (*asked, self._logits(*asked))), cut(asked[0], 10_000)
         for block, rows in zip(blocks, in_parallel(work, blocks), strict=True):

@@ -13,10 +13,10 @@ from kg_neo4j.completion.reasons import Reasoner
 from kg_neo4j.completion.retrieval import Candidates, admitted, suggest, summarise
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.completion.wording import Evidence
-from kg_neo4j.evidence.paths import mine
-from kg_neo4j.graph.adjacency import Adjacency, as_triples, both_ways
-from kg_neo4j.graph.arrays import best_of_each, find
-from kg_neo4j.graph.schema import Schema
+from kg_neo4j.evidence.paths import Rules, mine
+from kg_neo4j.graph.adjacency import as_triples, both_ways
+from kg_neo4j.graph.arrays import best_of_each, distinct, find
+from kg_neo4j.graph.derived import Keep, afresh, derive
 from kg_neo4j.learn.embedding import by_relation
 
 AT_ONCE = 500_000
@@ -24,14 +24,16 @@ NEVER = -1e9
 
 
 class Live:
-    def __init__(self, fitted: Fitted, stage: Stage | None = None) -> None:
-        if stage is None:
-            adjacency = Adjacency.of(fitted.graph)
-            rules = (
-                mine(adjacency, fitted.training.seed, fitted.recipe.effort) if fitted.training.model == "auto" else None
-            )
-            stage = Stage(fitted.graph, adjacency, Schema.of(fitted.graph, adjacency), fitted.embedding, rules)
-        self.fitted, self.stage, self._describer = fitted, stage, Describer(stage)
+    @classmethod
+    def of(cls, fitted: Fitted, keep: Keep = afresh) -> "Live":
+        (adjacency, schema), rules = derive(fitted.graph, keep), None
+        if fitted.training.model == "auto":
+            settings = fitted.training.seed, fitted.recipe.effort
+            rules = Rules(**keep("rules", settings, lambda: mine(adjacency, *settings)._asdict()))
+        return cls(fitted, Describer(Stage(fitted.graph, adjacency, schema, fitted.embedding, rules)))
+
+    def __init__(self, fitted: Fitted, describer: Describer) -> None:
+        self.fitted, self.stage, self._describer = fitted, describer.stage, describer
         # A ranker from an earlier release takes fewer features.
         self._columns = [self._describer.names.index(name) for name in fitted.features]
         self._reasoner = Reasoner(self._describer, fitted.ranker, fitted.features)
@@ -94,6 +96,8 @@ class Live:
     def without(self, triples: np.ndarray) -> "Live":
         """The same model and rules, on the graph without these edges."""
         graph = self.stage.graph
-        graph = graph.with_triples(graph.triples[~np.isin(graph.keys, graph.pack(*triples.T))])
+        rows = distinct(find(graph.keys, graph.pack(*triples.T)))
+        adjacency = self.stage.adjacency.without(graph.triples[rows := rows[rows >= 0]])
+        graph = graph.with_triples(np.delete(graph.triples, rows, 0))
         fitted = replace(self.fitted, graph=graph, predictions=self.fitted.predictions[:0])
-        return Live(fitted, replace(self.stage, graph=graph, adjacency=Adjacency.of(graph)))
+        return Live(fitted, self._describer.on(replace(self.stage, graph=graph, adjacency=adjacency)))

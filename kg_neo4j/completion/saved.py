@@ -59,13 +59,8 @@ def _group(arrays: dict[str, np.ndarray], name: str) -> dict[str, Any]:
 
 
 def _learnt(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    graph = Graph(
-        triples=arrays["graph.triples"],
-        types=tuple(manifest["types"]),
-        identity=arrays["graph.identity"].view(np.uint64),
-        kind=arrays["graph.kind"],
-        kinds=tuple(map(tuple, manifest["kinds"])),
-    )
+    own = _group(arrays, "graph") | {"identity": arrays["graph.identity"].view(np.uint64)}
+    graph = Graph.of(manifest["types"], manifest["kinds"], **own)
     return {"graph": graph, "training": Training(**manifest["training"]), "changed": manifest.get("changed", 0)}
 
 

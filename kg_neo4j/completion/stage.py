@@ -59,7 +59,7 @@ class Stage:
 class _Ends:
     def __init__(self, schema: Schema, adjacency: Adjacency) -> None:
         self._schema, self._kind, linked = schema, schema.graph.kind, np.flatnonzero(adjacency.degrees)
-        self._of_kinds = _remembering(partial(_of_kinds, self._kind, linked), len(self._kind))
+        self._of_kinds = _remembering(partial(_of_kinds, self._kind[linked], linked), len(self._kind))
         self._sizes = np.bincount(self._kind[linked], minlength=len(schema.graph.kinds))
         self._having = {relation: adjacency.node[slots] for relation, slots in by_relation(adjacency.relation)}
 
@@ -71,13 +71,14 @@ class _Ends:
         (sources, targets), having = self._schema.kind_pairs(relation), self._having.get(relation, none)
         usual = np.bincount(self._kind[having], minlength=len(self._sizes)) >= USUAL_SHARE * self._sizes
         asked, pool = self.linked(sources[usual[sources]]), self.linked(targets)
-        if single[relation]:
-            asked = np.setdiff1d(asked, having, assume_unique=True)
-        else:
-            asked = np.sort(np.append(asked, having[~usual[self._kind[having]]]))
         if single[relation ^ 1]:
-            pool = np.setdiff1d(pool, self._having.get(relation ^ 1, none), assume_unique=True)
-        return asked, pool
+            pool = self._amended(pool, self._having.get(relation ^ 1, none), False)
+        return self._amended(asked, having, not single[relation]), pool
+
+    def _amended(self, nodes: np.ndarray, others: np.ndarray, wanted: bool) -> np.ndarray:
+        marks = np.zeros(len(self._kind), bool)
+        marks[nodes], marks[others] = True, wanted
+        return np.flatnonzero(marks)
 
 
 def _remembering(function: Callable[..., T], n_nodes: int) -> Callable[..., T]:
@@ -86,4 +87,4 @@ def _remembering(function: Callable[..., T], n_nodes: int) -> Callable[..., T]:
 
 
 def _of_kinds(kind: np.ndarray, nodes: np.ndarray, kinds: tuple[int, ...]) -> np.ndarray:
-    return nodes[np.isin(kind[nodes], kinds)]
+    return nodes[np.isin(kind, kinds)]

@@ -77,7 +77,7 @@ def _questions(stage: Stage, edges: np.ndarray) -> Iterator[tuple[int, np.ndarra
 def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     """Ask again at the nodes that gained or lost an edge, and score those answers and the likelier old ones."""
     progress(STAGE, 0)
-    live = Live(carry_over(fitted, change))
+    live = Live.of(carry_over(fitted, change))
     stage, graph, schema = live.stage, change.after, live.stage.schema
     gone = change.forward(change.before.triples[change.reverse.added])
     questions = _questions(stage, np.concatenate([graph.triples[change.added], gone]))

@@ -40,8 +40,17 @@ class Weighting(NamedTuple):
     @classmethod
     def of(cls, graph: Adjacency, effort: float = 1) -> "Weighting":
         weights = (graph.sizes**-0.5).astype(np.float32)
-        totals = np.bincount(graph.other, weights.repeat(graph.sizes), len(graph.degrees))
+        totals = _totals(graph, weights)
         return cls(weights, (np.maximum(totals, 1e-9) ** -0.5).astype(np.float32), float(effort))
+
+
+@kernel
+def _totals(graph: Adjacency, weights: np.ndarray) -> np.ndarray:
+    totals = np.zeros(len(graph.degrees))
+    for slot in range(len(weights)):
+        for edge in range(graph.start[slot], graph.start[slot + 1]):
+            totals[graph.other[edge]] += weights[slot]
+    return totals
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kg_neo4j.graph.arrays import find, firsts
+from kg_neo4j.graph.arrays import find, firsts, ordering
 from kg_neo4j.graph.graph import Graph
 
 
@@ -44,14 +44,14 @@ class Adjacency(NamedTuple):
     def of(cls, graph: Graph) -> "Adjacency":
         n_relations, edges = 2 * graph.n_types, both_ways(graph.triples)
         slots = edges[:, 0].astype(np.int64) * n_relations + edges[:, 1]
-        order = np.argsort(slots * graph.n_nodes + edges[:, 2])
+        order = ordering(slots)  # The triples are sorted, so the nodes of each slot are in order already.
         opens = firsts(slots[order])
         slot_of_edge = np.empty(len(edges), np.int32)
         slot_of_edge[order] = np.cumsum(opens) - 1
         key = slots[order[opens]]
         node, relation = (part.astype(np.int32) for part in np.divmod(key, n_relations))
         return cls(
-            node_start=np.searchsorted(node, np.arange(graph.n_nodes + 1)),
+            node_start=_starts(node, graph.n_nodes),
             node=node,
             relation=relation,
             start=np.append(np.flatnonzero(opens), len(edges)),
@@ -60,6 +60,26 @@ class Adjacency(NamedTuple):
             key=key,
             degrees=np.bincount(edges[:, 0], minlength=graph.n_nodes).astype(np.int32),
             n_relations=n_relations,
+        )
+
+    def without(self, triples: np.ndarray) -> "Adjacency":
+        """Less a few distinct edges that it has."""
+        nodes, relations, others = both_ways(triples).T
+        ranges = zip(*self.ranges(nodes, relations), others, strict=True)
+        gone = np.array([low + np.searchsorted(self.other[low:high], other) for low, high, other in ranges], int)
+        sizes, degrees = self.sizes, self.degrees.copy()
+        np.subtract.at(sizes, find(self.key, self.slots(nodes, relations)), 1)
+        np.subtract.at(degrees, nodes, 1)
+        kept = sizes > 0
+        return self._replace(
+            node_start=_starts(node := self.node[kept], len(degrees)),
+            node=node,
+            relation=self.relation[kept],
+            start=np.append(0, np.cumsum(sizes[kept])),
+            other=np.delete(self.other, gone),
+            back=(np.cumsum(kept, dtype=np.int32) - 1)[np.delete(self.back, gone)],
+            key=self.key[kept],
+            degrees=degrees,
         )
 
     @property
@@ -79,3 +99,7 @@ class Adjacency(NamedTuple):
         """How many nodes each slot reaches."""
         starts, ends = self.ranges(nodes, relations)
         return ends - starts
+
+
+def _starts(node: np.ndarray, n_nodes: int) -> np.ndarray:
+    return np.append(0, np.cumsum(np.bincount(node, minlength=n_nodes)))

@@ -26,6 +26,18 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return ordered[firsts(ordered)]
 
 
+def ordering(values: np.ndarray) -> np.ndarray:
+    """A stable `argsort` of integers from 0. Sorting each with its position in its low bits is several times faster."""
+    bits = len(values).bit_length()
+    if int(values.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(values, kind="stable")
+    packed = np.left_shift(values, bits, dtype=np.int64)
+    packed |= np.arange(len(values))
+    packed.sort()
+    packed &= (1 << bits) - 1
+    return packed
+
+
 def find(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The position of each wanted value, or -1."""
     if not len(ordered):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,15 @@ class Graph:
         keys = graph.pack(numbers[triples[:, 0]], triples[:, 1], numbers[triples[:, 2]])
         return graph.with_triples(graph.unpack(distinct(keys))), numbers
 
+    @classmethod
+    def of(cls, types: Sequence[str], kinds: Sequence[Sequence[str]], **arrays: np.ndarray) -> "Graph":
+        """From its `fields` as they were stored."""
+        return cls(types=tuple(types), kinds=tuple(map(tuple, kinds)), **arrays)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
     @property
     def n_nodes(self) -> int:
         return len(self.identity)
@@ -74,8 +84,13 @@ class Graph:
         """Equal for two graphs exactly when their nodes, labels and edges are."""
         state = sha256(ascii((self.types, self.kinds)).encode())
         for array in (self.identity, self.kind, self.keys):
-            state.update(array.tobytes())
+            state.update(np.ascontiguousarray(array).data)
         return state.hexdigest()
+
+    def same_as(self, other: "Graph") -> bool:
+        """As comparing digests, but quicker."""
+        arrays = (np.array_equal(getattr(self, name), getattr(other, name)) for name in ("identity", "kind", "triples"))
+        return (self.types, self.kinds) == (other.types, other.kinds) and all(arrays)
 
     def with_triples(self, triples: np.ndarray) -> "Graph":
         """The same nodes and types with other edges, which must be distinct and sorted."""

@@ -38,10 +38,13 @@ def overlaps(graph: Graph) -> np.ndarray:
 
     Self-loops do not count. Each type is measured on up to about `OVERLAP_SAMPLE` of its edges.
     """
-    triples, n_relations = graph.triples[graph.triples[:, 0] != graph.triples[:, 2]], 2 * graph.n_types
-    chosen = np.random.default_rng(0).random(len(triples)) * graph.counts[triples[:, 1]] < OVERLAP_SAMPLE
-    heads, types, tails = triples[chosen].astype(np.int64).T
-    owners, relations = PairIndex(graph).between(heads, tails)
+    triples, n_relations = graph.triples, 2 * graph.n_types
+    rows = np.flatnonzero(triples[:, 0] != triples[:, 2])
+    rows = rows[np.random.default_rng(0).random(len(rows)) * graph.counts[triples[rows, 1]] < OVERLAP_SAMPLE]
+    heads, types, tails = triples[rows].astype(np.int64).T
+    touched = np.bincount(np.append(heads, tails), minlength=graph.n_nodes) > 0
+    nearby = graph.with_triples(triples[touched[triples[:, 0]] & touched[triples[:, 2]]])
+    owners, relations = PairIndex(nearby).between(heads, tails)
     cells = types[owners] * n_relations + relations
     counts = np.bincount(cells, minlength=graph.n_types * n_relations).reshape(graph.n_types, n_relations)
     return (counts / np.maximum(np.bincount(types, minlength=graph.n_types), 1)[:, None]).astype(np.float32)

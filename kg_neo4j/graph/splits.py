@@ -17,6 +17,8 @@ from kg_neo4j.graph.schema import Schema
 
 SHARE = 0.1
 MOST_HELD_OUT = 20_000
+FEWEST_TESTED, TESTED_TIMES_NODES = 5_000, 1e9
+"""A test edge is ranked against every node, so a graph of many nodes gets fewer. 5,000 give an MRR to about ±.005."""
 SUFFIXES = [suffix + zipped for suffix in (".tsv", ".txt", ".csv") for zipped in ("", ".gz")]
 
 
@@ -34,7 +36,9 @@ class Split:
 
 def make_split(graph: Graph, seed: int) -> Split:
     """Hold out a tenth for each of valid and test. Twins go together, and every type keeps an edge to train on."""
-    test, valid = _hold_out(graph, seed, parts=2)
+    places = _places(graph, seed)
+    tested = min(1, _most_tested(graph) / min(MOST_HELD_OUT, SHARE * len(places)))
+    test, valid = places < tested, places // 1 == 1
     return Split(graph, graph.with_triples(graph.triples[~(test | valid)]), graph.triples[valid], graph.triples[test])
 
 
@@ -47,7 +51,7 @@ def split_by_time(graph: Graph, times: np.ndarray) -> Split:
             f"The edges have {len(moments)} different times, and --split-by needs 3. Name another property."
         )
     before, share = (np.cumsum(counts) - counts) / dated.sum(), min(SHARE, MOST_HELD_OUT / dated.sum())
-    test_from = np.clip(np.abs(before - (1 - share)).argmin(), 2, None)
+    test_from = np.clip(np.abs(before - (1 - min(share, _most_tested(graph) / dated.sum()))).argmin(), 2, None)
     valid_from = np.clip(np.abs(before - (before[test_from] - share)).argmin(), 1, test_from - 1)
     part = np.zeros(len(times), int)
     part[dated] = np.digitize(places, [valid_from, test_from])
@@ -56,13 +60,18 @@ def split_by_time(graph: Graph, times: np.ndarray) -> Split:
     )
 
 
-def _hold_out(graph: Graph, seed: int, parts: int) -> list[np.ndarray]:
+def _most_tested(graph: Graph) -> float:
+    return max(FEWEST_TESTED, TESTED_TIMES_NODES / graph.n_nodes)
+
+
+def _places(graph: Graph, seed: int) -> np.ndarray:
+    """For each edge, a number whose whole part is the part that it falls in."""
     places = positions(graph, seed, together(Schema.of(graph, Adjacency.of(graph)).twinned))
     places[best_of_each(places, graph.triples[:, 1], np.ones(graph.n_types))] = 1
     share = min(SHARE, MOST_HELD_OUT / len(places))
     if places.min() < 1:
         places[places == places.min()] = 0  # So that the first part has an edge, however small the graph.
-    return [places // share == part for part in range(parts)]
+    return places / share
 
 
 def read_split(folder: Path, seed: int) -> Split:
@@ -83,6 +92,6 @@ def read_split(folder: Path, seed: int) -> Split:
     triples = {name: each.triples(ids, whole.types) for name, each in tables.items()}
     train = whole.with_triples(whole.unpack(distinct(whole.pack(*triples["train"].T))))
     if "valid" not in triples:
-        [held] = _hold_out(train, seed, parts=1)
+        held = _places(train, seed) < 1
         train, triples["valid"] = whole.with_triples(train.triples[~held]), train.triples[held]
     return Split(whole, train, triples["valid"], triples["test"], ids.tolist())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kg_neo4j.errors import InputError, StatementError, require_between, require_known
-from kg_neo4j.graph.adjacency import Adjacency
+from kg_neo4j.graph.derived import derive
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.job.engines import load_engine, training_for
 from kg_neo4j.job.listing import INFERRED, MOST_LISTED, Answer, Guesses, listed
@@ -60,8 +60,8 @@ class Asker:
         if published is None:
             raise InputError("Box lookup in Cypher needs the vectors in the database. Run `kg-neo4j publish` first.")
         options = Options(**json.loads(published["settings"]), model_dir=self._options.model_dir)
-        graph = Pulled(self.database, options, self._progress, recall=True).graph
-        return Schema.of(graph, Adjacency.of(graph))
+        pulled = Pulled(self.database, options, self._progress, recall=True)
+        return derive(pulled.graph, pulled.keep)[1]
 
     def refresh(self) -> None:
         """Take in what has changed in the database."""

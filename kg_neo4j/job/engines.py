@@ -35,7 +35,7 @@ def query_model(pulled: Pulled, training: Training) -> Embedded:
     folder, graph = pulled.folder(QUERY_MODELS + training.model), pulled.graph
     model = pulled.open(saved.load_embedded, folder)
     if model and serves(model.training, training, pinned=True):
-        if model.graph.digest == graph.digest:
+        if model.graph.same_as(graph):
             return model
         change = Change(model.graph, graph)
         if (changed := model.changed + change.share) <= MOST_CHANGE and change.types.min() >= 0:
@@ -53,5 +53,5 @@ def load_engine(pulled: Pulled, name: str) -> "Engine":
     from kg_neo4j.answer.search import Search
 
     if name == "search":
-        return Search(pulled.fitted(), read_rejected(pulled.database, pulled.snapshot).triples)
-    return Regions(query_model(pulled, training_for(name, pulled.options.training)))
+        return Search(pulled.fitted(), read_rejected(pulled.database, pulled.snapshot).triples, pulled.keep)
+    return Regions(query_model(pulled, training_for(name, pulled.options.training)), pulled.keep)

@@ -16,8 +16,7 @@ from kg_neo4j import workers
 from kg_neo4j.completion import archive, saved
 from kg_neo4j.completion.fitted import Fitted, Results
 from kg_neo4j.errors import DamagedModelError, require_known
-from kg_neo4j.job import estimate
-from kg_neo4j.job.last_pull import recall_or
+from kg_neo4j.job import cache, estimate
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.settings import Options, Training, data_folder
 from kg_neo4j.store.database import Database
@@ -47,10 +46,12 @@ class Pulled:
         """With `recall`, it is the last such reading if nothing has been written since."""
         self.database, self.options, self.progress = database, options, progress
         self.seconds = dict.fromkeys(("pull", "fit", "predict", "write"), 0.0)
+        self._damaged: set[Path] = set()
         with self.timing("pull"):
-            if recall and not options.source_query and (state := database.state()):  # A query may depend on the time.
+            state = database.state() if recall and not options.source_query else None  # A query may depend on the time.
+            if state and state.edges >= cache.PULLS_FROM:
                 key = state, options.exclude_types, options.exclude_labels
-                self.snapshot = recall_or(self._pull, self.folder().parent, key)
+                self.snapshot = cache.recall_pull(self.folder().parent, key, self._pull)
             else:
                 self.snapshot = self._pull()
         self.graph = self.snapshot.graph
@@ -86,15 +87,21 @@ class Pulled:
         names = f"{database.name}-{database.id[:12].lower()}", (name or options.model) + query
         return root.joinpath(*(re.sub(r"[^\w-]", "_", each) for each in names))
 
+    def keep(self, name: str, key: object, make: Callable[[], cache.Fields]) -> cache.Fields:
+        """For what is derived from the graph and `key` alone."""
+        if len(self.graph.triples) < cache.DERIVED_FROM:
+            return make()
+        return cache.recall(self.folder().parent, name, (self.graph.digest, key), make)
+
     def open(self, load: Callable[[Path], T], folder: Path) -> T | None:
         """What is saved there, unless it is damaged or not wanted."""
-        if self.options.retrain or not archive.exists(folder):
+        if self.options.retrain or folder in self._damaged or not archive.exists(folder):
             return None
         try:
             return load(folder)
         except DamagedModelError:
-            if load is not saved.load_results:  # A full load follows that one.
-                self.progress(f"Replacing the damaged model in {folder}", 1)
+            self._damaged.add(folder)
+            self.progress(f"Replacing the damaged model in {folder}", 1)
             return None
 
     def _saved(self, load: Callable[[Path], R], pin: bool) -> R | None:
@@ -103,7 +110,7 @@ class Pulled:
         return found if found and serves(found.training, self.options.training, found.pinned and not pin) else None
 
     def _is_current(self, found: Results, pin: bool) -> bool:
-        return found.graph.digest == self.graph.digest and not (pin and found.changed)
+        return found.graph.same_as(self.graph) and not (pin and found.changed)
 
     def results(self, pin: bool = False) -> tuple[Results, str]:
         """As `obtain`, but a model that is reused comes without its weights."""
@@ -146,6 +153,7 @@ class Pulled:
         assert isinstance(fitted, Fitted)
         with self.timing("predict"):
             saved.save(fitted, self.folder())
+        self._damaged.discard(self.folder())
 
     def fitted(self) -> Fitted:
         """The model with its predictions, saved."""
@@ -159,7 +167,7 @@ class Pulled:
         from kg_neo4j.completion.carry import Change, carry_over
 
         fitted = self._saved(saved.load, pin=False)
-        if fitted and fitted.graph.digest == self.graph.digest:
+        if fitted and fitted.graph.same_as(self.graph):
             return fitted
         if (
             fitted

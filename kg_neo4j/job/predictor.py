@@ -45,7 +45,7 @@ class Predictor:
         self._use(pulled)
 
     def _use(self, pulled: Pulled) -> None:
-        self._pulled, self._live = pulled, Live(pulled.for_answers())
+        self._pulled, self._live = pulled, Live.of(pulled.for_answers(), pulled.keep)
         self._rejected = self._live.stage.schema.facts(read_rejected(pulled.database, pulled.snapshot).triples)
 
     def refresh(self) -> None:
@@ -54,10 +54,12 @@ class Predictor:
 
     def targets(self, source: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
         """The likeliest missing edges from `source`, of `types` or of any."""
+        require_between("top", top, 1, MOST_LISTED)
         return self._about([source], partial(self._best, source, types, top, 0))
 
     def sources(self, target: NodeName, types: Types = (), top: int = 10) -> pd.DataFrame:
         """The likeliest missing edges to `target`."""
+        require_between("top", top, 1, MOST_LISTED)
         return self._about([target], partial(self._best, target, types, top, 1))
 
     def between(self, source: NodeName, target: NodeName, types: Types = ()) -> pd.DataFrame:
@@ -123,7 +125,6 @@ class Predictor:
     def _best(
         self, name: NodeName, types: Types, top: int, back: int, transaction: Transaction, nodes: list[int]
     ) -> pd.DataFrame:
-        require_between("top", top, 1, MOST_LISTED)
         [node], stage = nodes, self._live.stage
         kind = stage.graph.kind[node]
         relations = [

@@ -36,7 +36,7 @@ class Selection:
     def live(self) -> "Live":
         from kg_neo4j.completion.live import Live
 
-        return Live(self.fitted if isinstance(self.fitted, Fitted) else self._pulled.fitted())
+        return Live.of(self.fitted if isinstance(self.fitted, Fitted) else self._pulled.fitted(), self._pulled.keep)
 
     @cached_property
     def candidates(self) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Where the tensors live, and which number format multiplies fastest there."""
 
+import numpy as np
 import torch
 
 from kg_neo4j.errors import InputError
@@ -20,3 +21,8 @@ def product_dtype(device: torch.device) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def empty(rows: int, columns: int) -> torch.Tensor:
+    """On the CPU. Unlike torch, numpy asks Linux for huge pages, which are quicker to touch first and at random."""
+    return torch.from_numpy(np.empty((rows, columns), np.float32))

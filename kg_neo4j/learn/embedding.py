@@ -2,26 +2,31 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from kg_neo4j.graph.arrays import firsts, ordering
+from kg_neo4j.learn.device import empty
 from kg_neo4j.learn.table import Table
 from kg_neo4j.models import Model
+from kg_neo4j.models.comparators import FEW
 from kg_neo4j.questions import Anchor, And, Follow, Query
 
 SCORES_A_BLOCK = 2**21
-FEW = 4
+NUMBERS_A_TILE = 2**21
+"""A pool of several times this is scored piece by piece, so that what a product copies stays in the cache."""
 
 Gather = Callable[[Table, np.ndarray], Tensor]
 
 
 def by_relation(relations: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each relation that occurs, with the positions where it does."""
-    order = np.argsort(relations, kind="stable")
-    values, starts = np.unique(relations[order], return_index=True)
-    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
+    order = ordering(relations)
+    starts = np.flatnonzero(firsts(relations[order]))
+    return zip(relations[order[starts]].tolist(), np.split(order, starts[1:]), strict=False)
 
 
 @dataclass
@@ -77,13 +82,21 @@ class Embedding:
             # Copying that many candidates' rows would cost more than scoring all the others too.
             yield from ((block, scores[:, candidates]) for block, scores in self.blocks(nodes, relation))
             return
-        pool = self.nodes.weights[None] if candidates is None else self.nodes.gather(candidates[None])
-        pool = self.model.project(pool, self.relation_rows(relations))
-        size = max(64, SCORES_A_BLOCK // pool.shape[1])
+        width = len(self.nodes.weights if candidates is None else candidates)
+        size, tiles = max(64, SCORES_A_BLOCK // width), self._tiles(self.relation_rows(relations), candidates, width)
+        pool = list(tiles) if len(nodes) > size else tiles
         for start in range(0, len(nodes), size):
             block = slice(start, start + size)
             vectors = self.embed(Follow(Anchor(nodes[None, block]), relations))[0]
-            yield block, self.model.compare.all(vectors, pool)[0]
+            scores = (self.model.compare.all(vectors, rows)[0] for rows in pool)
+            yield block, _side_by_side(scores, width)
+
+    def _tiles(self, relation: Tensor, candidates: np.ndarray | None, width: int) -> Iterator[Tensor]:
+        size = NUMBERS_A_TILE // self.model.dim
+        size = size if width > 4 * size and self.nodes.weights.is_cpu else width
+        for tile in (slice(start, start + size) for start in range(0, width, size)):
+            rows = self.nodes.weights[None, tile] if candidates is None else self.nodes.gather(candidates[None, tile])
+            yield self.model.project(rows, relation)
 
     def score(self, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The score of each of `others` as an answer to the node and relation beside it."""
@@ -95,3 +108,12 @@ class Embedding:
                 candidates = self.model.project(self.nodes.gather(others[None, block]), rows)
                 scores[block] = self.model.compare.pairs(vectors, candidates)[0].cpu().numpy()
         return scores
+
+
+def _side_by_side(tiles: Iterator[Tensor], width: int) -> Tensor:
+    if (first := next(tiles)).shape[1] == width:
+        return first
+    whole = empty(len(first), width)
+    for place, tile in zip(whole.split(first.shape[1], 1), chain([first], tiles), strict=True):
+        place.copy_(tile)
+    return whole

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.kernels import kernel
+from kg_neo4j.learn.device import empty
 
 
 class Gradient(NamedTuple):
@@ -34,7 +35,7 @@ class Table:
 
     @cached_property
     def _squares(self) -> Tensor:
-        return torch.full_like(self.weights, 1e-20)
+        return (empty(*self.weights.shape) if self.weights.is_cpu else torch.empty_like(self.weights)).fill_(1e-20)
 
     @cached_property
     def _places(self) -> np.ndarray:

@@ -16,7 +16,7 @@ from kg_neo4j.graph.adjacency import both_ways
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.learn import batches, losses
 from kg_neo4j.learn.checkpoint import Checkpoint
-from kg_neo4j.learn.device import product_dtype
+from kg_neo4j.learn.device import empty, product_dtype
 from kg_neo4j.learn.embedding import Embedding
 from kg_neo4j.learn.recipe import Recipe
 from kg_neo4j.learn.schedule import Schedule
@@ -54,7 +54,7 @@ class Trainer:
         def start(rows: int) -> Tensor:
             if recipe.loss == "margin":
                 return normalize(torch.rand(rows, recipe.dim, generator=generator) - 0.5)
-            return torch.randn(rows, recipe.dim, generator=generator).mul_(1e-3)
+            return torch.randn(rows, recipe.dim, generator=generator, out=empty(rows, recipe.dim)).mul_(1e-3)
 
         relations = model.start_relations(start(graph.n_types * (2 if recipe.inverses else 1)))
         if not team.leads:

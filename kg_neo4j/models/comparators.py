@@ -9,6 +9,9 @@ from torch.nn.functional import linear, pad
 
 from kg_neo4j.models.manhattan import NegativeL1
 
+FEW = 4
+"""For so few queries, copying the candidates costs more than the product."""
+
 
 class Comparator(Protocol):
     @property
@@ -98,7 +101,7 @@ def _dots(left: Tensor, right: Tensor) -> Tensor:
     """Each row of `left` with each row of `right`, group by group."""
     plain = len(left) == 1 and left.is_cpu and left.dtype == torch.float32 and not left.requires_grad
     # On AMD's CPUs oneDNN is up to twice as fast as the default, but it first copies `right`.
-    if plain and left.shape[1] > 4 and torch.backends.mkldnn.is_available():
+    if plain and left.shape[1] > FEW and torch.backends.mkldnn.is_available():
         return linear(left[0].to_mkldnn(), right[0]).to_dense()[None]
     # Against a plain matrix, torch gives the gradient of `right` in its own layout, which saves a copy.
     return left @ right.squeeze(0).mT

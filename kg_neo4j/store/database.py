@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import neo4j
 from neo4j import exceptions
@@ -45,6 +45,13 @@ def check_version(version: str) -> None:
     """Refuse a server that is too old. Aura calls itself `5.27-aura`, and versions after 5.26 are years."""
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
         raise DatabaseError(f"This server is Neo4j {version}. Upgrade it: kg-neo4j needs 5.26 or later.")
+
+
+class State(NamedTuple):
+    user: str
+    bookmarks: list[str]
+    nodes: int
+    edges: int
 
 
 class Transaction:
@@ -91,7 +98,7 @@ class Database:
         nodes, edges, *unread = self.read(lambda tx: [tx.value(f"MATCH {each} RETURN count(*)") for each in patterns])
         return nodes, edges - sum(unread)
 
-    def state(self) -> str | None:
+    def state(self) -> State | None:
         """Stays the same for one user until something is written. `None` if the server will not say."""
         with suppress(StatementError):
             with self._session(neo4j.READ_ACCESS) as session:
@@ -100,7 +107,7 @@ class Database:
                 session.run("RETURN 1").consume()
                 bookmarks = sorted(session.last_bookmarks().raw_values)
             # A database that is restored from a backup gives out the same bookmarks again.
-            return repr((user, self.count(), bookmarks)) if bookmarks else None
+            return State(repr(user), bookmarks, *self.count()) if bookmarks else None
         return None
 
     def write(self, work: Callable[[Transaction], T], seconds: float | None = None) -> T:

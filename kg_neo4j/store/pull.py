@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from kg_neo4j.errors import InputError, LearningError, require_known
-from kg_neo4j.graph.arrays import distinct, find
+from kg_neo4j.graph.arrays import distinct, find, ordering
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import hash_texts, mix
 from kg_neo4j.graph.identity import neighbourhoods, shared
@@ -36,7 +36,8 @@ class Snapshot:
 
     @cached_property
     def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.sort(self.ids), np.append(np.argsort(self.ids), -1)
+        order = ordering(self.ids)
+        return self.ids[order], np.append(order, -1)
 
     def nodes_at(self, ids: np.ndarray) -> np.ndarray:
         """The graph's node at each database id, or -1."""
