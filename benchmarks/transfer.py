@@ -14,7 +14,7 @@ from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.store.database import Database, batches
 from kg_neo4j.store.lease import leased
-from kg_neo4j.store.predictions import Writer, difference
+from kg_neo4j.store.predictions import Writer, differences, read_predictions
 from kg_neo4j.store.pull import pull
 from kg_neo4j.store.records import Run
 
@@ -69,17 +69,9 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
 
     def safe():
         everywhere = np.ones(snapshot.graph.n_nodes, bool)
-        changes = [
-            difference(
-                snapshot,
-                kind,
-                some[["head", "tail", "confidence", "reason"]],
-                None,
-                touching=everywhere,
-                once_per_pair=bool(once[kind]),
-            )
-            for kind, some in edges.groupby("type")
-        ]
+        mirrored, stored = {name for name in once if once[name]}, read_predictions(database, [])
+        wanted = edges[["type", "head", "tail", "confidence", "reason"]]
+        changes = differences(snapshot, wanted, stored, touching=everywhere, once_per_pair=mirrored)
         with leased(database), Run.recorded(database, {}) as record:
             Writer(database, snapshot.reading, record.id, record.record).apply(changes)
 

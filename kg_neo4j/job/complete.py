@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import neo4j
+import numpy as np
 import pandas as pd
 
 from kg_neo4j.errors import require_known
@@ -19,7 +20,7 @@ from kg_neo4j.settings import Options
 from kg_neo4j.store import reviews
 from kg_neo4j.store.database import Database
 from kg_neo4j.store.lease import leased
-from kg_neo4j.store.predictions import Applied, Difference, Writer, difference, predicted_types, read_predictions
+from kg_neo4j.store.predictions import Applied, Difference, Writer, differences, predicted_types, read_predictions
 from kg_neo4j.store.pull import labels_in_use, types_in_use
 from kg_neo4j.store.records import Consent, Run, check_writable, read_consent, write_consent
 
@@ -118,18 +119,18 @@ class _Job:
                 selection.with_reasons(selection.candidates.iloc[sure : sure + RUNNERS_UP * few])
             )
 
-        applied, differences = Applied(), []
+        applied, changes = Applied(), []
         if self._run:
             with pulled.timing("write"):
-                differences = self._differences(pulled, selection, agreed, chosen)
+                changes = self._differences(pulled, selection, agreed, chosen)
             guard.check_quality(fitted.quality)
-            guard.check_removals(pulled.graph, differences)
+            guard.check_removals(pulled.graph, changes)
         if fit != REUSED:
             pulled.save(fitted)
         if self._run:
             with pulled.timing("write"):
                 reviews.amend(database, rejected)
-                applied = self._write(self._run, pulled, differences, table, fit)
+                applied = self._write(self._run, pulled, changes, table, fit)
         for name in ("written", "removed"):
             table[name] = [getattr(applied, name).get(each, 0) for each in table.index]
         return Result(
@@ -140,7 +141,7 @@ class _Job:
             written=applied.written.total(),
             removed=applied.removed.total(),
             skipped=max(applied.skipped.total(), len(chosen) - len(predictions)),
-            came_true=sum(len(each.came_true) for each in differences),
+            came_true=sum(len(each.came_true) for each in changes),
             seconds=pulled.seconds,
             model_dir=pulled.folder(),
             trained=fit != REUSED,
@@ -162,26 +163,18 @@ class _Job:
         self, pulled: Pulled, selection: Selection, types: list[str], chosen: pd.DataFrame
     ) -> list[Difference]:
         options, stored = self._options, set(predicted_types(self._database))
-        numbers, by_type = (
-            {name: number for number, name in enumerate(pulled.graph.types)},
-            chosen.groupby("type").indices,
-        )
+        names, once = pulled.graph.types, selection.fitted.quality["once_per_pair"]
         # A run that is not narrowed also clears the predictions of a type that has left the graph.
-        gone = [] if options.types or options.source_query else sorted(stored - {*numbers, *options.exclude_types})
-        return [
-            difference(
-                pulled.snapshot,
-                name,
-                chosen.iloc[by_type.get(numbers.get(name), [])][["head", "tail", "confidence", "reason"]],
-                read_predictions(self._database, name) if name in stored else None,
-                touching=selection.touching,
-                once_per_pair=bool(selection.fitted.quality["once_per_pair"].get(name)),
-            )
-            for name in [*types, *self._agreed(gone)]
-            if name in stored or numbers[name] in by_type
-        ]
+        gone = [] if options.types or options.source_query else sorted(stored - {*names, *options.exclude_types})
+        return differences(
+            pulled.snapshot,
+            chosen[["head", "tail", "confidence", "reason"]].assign(type=np.array(names, object)[chosen["type"]]),
+            read_predictions(self._database, [name for name in [*types, *self._agreed(gone)] if name in stored]),
+            touching=selection.touching,
+            once_per_pair=set(once.index[once.astype(bool)]),
+        )
 
-    def _write(self, run: Run, pulled: Pulled, differences: list[Difference], table: pd.DataFrame, fit: str) -> Applied:
+    def _write(self, run: Run, pulled: Pulled, changes: list[Difference], table: pd.DataFrame, fit: str) -> Applied:
         summary = {
             "nodes": pulled.graph.n_nodes,
             "edges": len(pulled.graph.triples),
@@ -189,8 +182,8 @@ class _Job:
             "types": json.loads(table.reset_index().to_json(orient="records")),
         }
         writer = Writer(self._database, pulled.snapshot.reading, run.id, run.record)
-        run.start_writing(pulled.snapshot.reading, summary, writer.applied, differences)
-        writer.apply(differences, self._progress)
+        run.start_writing(pulled.snapshot.reading, summary, writer.applied, changes)
+        writer.apply(changes, self._progress)
         reviews.remove_rejected(self._database)
         keep_current(pulled)
         return writer.applied

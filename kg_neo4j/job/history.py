@@ -36,9 +36,7 @@ class History:
 
 def read_history(database: Database) -> History:
     records = read_runs(database)
-    standing = np.concatenate(
-        [[], *(read_predictions(database, name)["old_confidence"] for name in predicted_types(database))]
-    )
+    standing = read_predictions(database, predicted_types(database))["old_confidence"].to_numpy()
     came_true = np.sum([[0] * BANDS, *(record["cameTrue"] for record in records if "cameTrue" in record)], 0)
     bands = pd.DataFrame(
         {"came_true": came_true, "open": np.bincount(band(standing), minlength=BANDS)},

@@ -62,13 +62,13 @@ def review(
     names = [name for name in predicted if name in (options.types or predicted)]
     skipped: dict[int, str] = {}
     if edges is None:
-        chosen = {name: reviews.waiting(database, name, options.bar, None) for name in names}
+        chosen = reviews.waiting(database, names, options.bar, None)
     else:
         rows = edges if isinstance(edges, pd.DataFrame) else read_candidates(Path(edges))
         require_known("column", ["source", "type", "target"], map(str, rows))
         rows = rows[_decisions(rows, accept, "The frame" if rows is edges else edges)]
         chosen, skipped = _listed(database, rows, names, options)
-    plan = Reviewed({name: len(found) for name, found in chosen.items() if found}, skipped)
+    plan = Reviewed({name: len(found) for name, found in chosen.items()}, skipped)
     if not plan.count or (confirm and not confirm(plan)):
         return replace(plan, types={})
     with leased(database):
@@ -83,10 +83,8 @@ def _listed(
 ) -> tuple[dict[str, list[list]], dict[int, str]]:
     ids, notes = find_rows(database, Reading(read_keys(database)), rows)
     types = pd.Series(unguarded(rows["type"]), dtype=object)
-    chosen = {
-        name: reviews.waiting(database, name, options.bar, ids[types == name].tolist())
-        for name in set(names) & set(types)
-    }
+    edges = [(a, b, name) for (a, b), name in zip(ids.tolist(), types, strict=True)]
+    chosen = reviews.waiting(database, sorted(set(names) & set(types)), options.bar, edges)
     found = {(name, a, b) for name, predictions in chosen.items() for a, b, _ in predictions}
     return chosen, {
         line: note or "no such prediction is in the database" + " with that confidence" * bool(options.bar)

@@ -1,9 +1,10 @@
 """One database on the caller's driver: every statement goes through `Database.read` or `Database.write`."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ PATIENCE_SECONDS = 75
 PASSING = "Transient|DatabaseError|Terminated|LockClientStopped|TimedOut|EntityNotFound|DatabaseNotFound"
 """Codes of what a restart, a stalled lock or a node deleted by another writer can cause."""
 T = TypeVar("T")
+C = TypeVar("C")
 
 
 def batches(items: list[T], size: int = BATCH) -> Iterator[list[T]]:
@@ -79,7 +81,7 @@ class Database:
         self._driver, self.name, self._patient = driver, name or "", patient
         self.fence: tuple[Callable[[Transaction], None], float] | None = None
         """A check that ends each write, and the seconds that a write may take."""
-        self._bookmarks = driver.execute_query_bookmark_manager
+        self._bookmarks, self._turn = driver.execute_query_bookmark_manager, threading.Lock()
         # Plain `run` does not retry, so a wrong address fails at once. Old servers do not know `CYPHER 5`.
         with self._session(neo4j.READ_ACCESS, quiet=False) as session:
             components = session.run("CALL dbms.components() YIELD name, versions").values()
@@ -114,6 +116,18 @@ class Database:
         """The way to change the database. `work` may run again after a failure, unless it ran out of `seconds`."""
         unit = neo4j.unit_of_work(timeout=seconds or (self.fence and self.fence[1]))(partial(self._fenced, work))
         return self._insist(neo4j.WRITE_ACCESS, lambda session: session.execute_write(unit), seconds is None)
+
+    def write_in_turn(self, check: Callable[[Transaction], C], work: Callable[[Transaction, C], T]) -> T:
+        """For two threads: while one writes, the other makes its checks. Writing together, they would deadlock."""
+
+        def both(transaction: Transaction) -> T:
+            checked = check(transaction)
+            turn.close()  # A retried transaction holds the turn already.
+            turn.enter_context(self._turn)
+            return work(transaction, checked)
+
+        with ExitStack() as turn:
+            return self.write(both)
 
     def write_once(self, work: Callable[[Transaction], object]) -> None:
         """For tidying up after a failure, which must not wait for a server that is gone."""

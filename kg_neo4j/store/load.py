@@ -1,17 +1,20 @@
 """Add the nodes and edges of checked files to the database, leaving what is there already as it is."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from kg_neo4j.errors import DatabaseError, InputError
-from kg_neo4j.graph.files import Tables
+from kg_neo4j.graph.arrays import distinct
+from kg_neo4j.graph.files import EDGE_COLUMNS, Tables
 from kg_neo4j.progress import Progress, silent
 from kg_neo4j.store.database import BATCH, Database, Transaction, batches, quote
 
-Edge = tuple[str, str, tuple[str, ...]]  # Source id, target id, and a value for each property column.
+STAGE = "Loading"
+CHARACTERS_A_BATCH = 5e6
 
 
 @dataclass(frozen=True)
@@ -26,89 +29,116 @@ class Loaded:
 
 def load(database: Database, tables: Tables, progress: Progress = silent) -> Loaded:
     """A node is present if one has its `id` and labels. Parallel edges are kept, as many as the file has."""
-    ids = _present_nodes(database, tables)
-    keys = [name for name in tables.edges if name not in ("source", "type", "target")]
-    wanted: dict[str, Counter[Edge]] = defaultdict(Counter)
-    for source, kind, target, *values in zip(
-        *(tables.edges[name] for name in ("source", "type", "target", *keys)), strict=True
-    ):
-        wanted[kind][source, target, tuple(values)] += 1
-    edges = {
-        kind: list((counts - _present_edges(database, kind, counts, keys, ids)).elements())
-        for kind, counts in wanted.items()
-    }
+    names, types = pd.Index(tables.nodes["id"]), list(tables.edges["type"].unique())
+    ids, triples = _present_nodes(database, names, tables.nodes["labels"].tolist()), tables.triples(names, types)
+    values = tables.edges.drop(columns=list(EDGE_COLUMNS))
+    new = np.flatnonzero(ids < 0)
+    rows = np.flatnonzero(~_present_edges(database, triples, types, values, ids))
+    done, total = 0, len(new) + len(rows)
 
-    nodes: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
-    for row in tables.nodes.to_dict("records"):
-        if row["id"] not in ids:
-            nodes[row.pop("labels")].append({key: value for key, value in row.items() if value})
-    n_nodes, n_edges, done = sum(map(len, nodes.values())), sum(map(len, edges.values())), 0
-    for labels, rows in nodes.items():
-        for batch in batches(rows, _batch_size(rows)):
-            created = database.write(partial(_create_nodes, labels=labels, rows=batch))
-            ids.update(zip((row["id"] for row in batch), created, strict=True))
-            progress("Loading", (done := done + len(batch)) / (n_nodes + n_edges))
-    for kind, missing in edges.items():
-        for some in batches(missing):
-            database.write(partial(_create_edges, kind=kind, edges=some, keys=keys, ids=ids))
-            progress("Loading", (done := done + len(some)) / (n_nodes + n_edges))
-    return Loaded(n_nodes, len(tables.nodes) - n_nodes, n_edges, len(tables.edges) - n_edges)
+    for labels, places in tables.nodes.iloc[new].groupby("labels", sort=False).indices.items():
+        for some in _in_batches(new[places], tables.nodes):
+            nodes = tables.nodes.iloc[some].drop(columns="labels")
+            ids[some] = database.write(partial(_create_nodes, labels=labels, nodes=nodes))
+            progress(STAGE, (done := done + len(some)) / total)
+
+    def write(some: np.ndarray) -> int:
+        ends = distinct(triples[some, ::2].ravel())
+        database.write_in_turn(
+            partial(_require_nodes, ids=ids[ends], names=names[ends]),
+            lambda tx, _: _create_edges(tx, ids[triples[some, ::2]], types, triples[some, 1], values.iloc[some]),
+        )
+        return len(some)
+
+    with ThreadPoolExecutor(2) as pool:
+        for count in pool.map(write, _in_batches(rows[np.argsort(ids[triples[rows, 0]], kind="stable")], values)):
+            progress(STAGE, (done := done + count) / total)
+    return Loaded(len(new), len(names) - len(new), len(rows), len(triples) - len(rows))
 
 
-def _batch_size(rows: list[dict[str, str]]) -> int:
-    """Fewer nodes a transaction where they carry long texts."""
-    characters = sum(len(value) for row in rows for value in row.values()) / len(rows)
-    return max(1, min(BATCH, int(5e6 / characters)))
+def _in_batches(rows: np.ndarray, table: pd.DataFrame) -> list[np.ndarray]:
+    """Fewer rows a transaction where they carry long texts."""
+    characters = sum(sum(map(len, table[name].to_numpy()[rows])) for name in table) / max(len(rows), 1)
+    size = max(1, min(BATCH, int(CHARACTERS_A_BATCH / (1 + characters))))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def _present_nodes(database: Database, tables: Tables) -> dict[str, int]:
-    labels = dict(zip(tables.nodes["id"], tables.nodes["labels"], strict=True))
-    found: dict[str, int] = {}
-    for some in batches(list(labels), 500_000):
-        statement = "MATCH (n) WITH n, toStringOrNull(n.id) AS key WHERE key IN $keys RETURN key, labels(n), id(n)"
-        for key, has, node in database.rows(statement, keys=some):
-            if set(labels[key]) <= set(has) and (labels[key] or not has):
-                if key in found:
-                    raise InputError(f"The database has several nodes with the id {key!r}. Make their ids distinct.")
-                found[key] = node
-    return found
+def _present_nodes(database: Database, names: pd.Index, labels: list[tuple[str, ...]]) -> np.ndarray:
+    """Each node's id in the database, or -1."""
+    ids = np.full(len(names), -1)
+    statement = (
+        "MATCH (n) WITH n, toStringOrNull(n.id) AS key WHERE key IN $keys "
+        "RETURN labels(n), collect(key), collect(id(n))"
+    )
+    for some in batches(names.tolist(), 500_000):
+        for has, keys, nodes in database.rows(statement, keys=some):
+            for place, node in zip(names.get_indexer(keys).tolist(), nodes, strict=True):
+                if set(labels[place]) <= set(has) and (labels[place] or not has):
+                    if ids[place] >= 0:
+                        raise InputError(
+                            f"The database has several nodes with the id {names[place]!r}. Make their ids distinct."
+                        )
+                    ids[place] = node
+    return ids
 
 
 def _present_edges(
-    database: Database, kind: str, wanted: Counter[Edge], keys: list[str], ids: dict[str, int]
-) -> Counter[Edge]:
-    """Those of the wanted edges that exist. An edge with other values than the file's is another edge."""
-    names = {node: name for name, node in ids.items()}
+    database: Database, triples: np.ndarray, types: list[str], values: pd.DataFrame, ids: np.ndarray
+) -> np.ndarray:
+    """Mark the edges that exist. An edge with other values than the file's is another edge."""
+    texts = "".join(f", collect(coalesce(toStringOrNull(r[$keys[{place}]]), ''))" for place in range(values.shape[1]))
     statement = (
-        f"MATCH (a)-[r:{quote(kind)}]->(b) WHERE id(a) IN $sources "
-        "RETURN id(a), collect(id(b)), collect([key IN $keys | coalesce(toStringOrNull(r[key]), '')])"
+        "MATCH (a)-[r]->(b) WHERE id(a) IN $sources AND type(r) IN $types "
+        f"RETURN collect(id(a)), collect(type(r)), collect(id(b)){texts}"
     )
-    present: Counter[Edge] = Counter()
-    for sources in batches(sorted({ids[source] for source, _, _ in wanted if source in ids})):
-        for source, targets, values in database.rows(statement, sources=sources, keys=keys):
-            pairs = zip(targets, values, strict=True)
-            present.update((names[source], names[target], tuple(row)) for target, row in pairs if target in names)
-    return present
+    numbers = pd.Index(types)
+
+    def read(sources: list[int]) -> pd.DataFrame:
+        [(heads, kinds, *rest)] = database.rows(statement, sources=sources, types=types, keys=list(values))
+        return pd.DataFrame(dict(enumerate([heads, numbers.get_indexer(kinds), *rest])))
+
+    with ThreadPoolExecutor(2) as pool:
+        sources = distinct(ids[triples[:, 0]])
+        parts = [part for part in pool.map(read, batches(sources[sources >= 0].tolist())) if len(part)]
+    if not parts:
+        return np.zeros(len(triples), bool)
+    columns = [ids[triples[:, 0]], triples[:, 1], ids[triples[:, 2]], *values.to_numpy().T]
+    both = pd.concat([pd.DataFrame(dict(enumerate(columns))), *parts])
+    wanted, stored = np.split(both.groupby(list(both), sort=False).ngroup().to_numpy(), [len(triples)])
+    return pd.Series(wanted).groupby(wanted).cumcount().to_numpy() < np.bincount(stored, minlength=len(both))[wanted]
 
 
-def _create_nodes(transaction: Transaction, labels: tuple[str, ...], rows: Sequence[dict[str, str]]) -> list[int]:
+def _properties(table: pd.DataFrame) -> list[dict[str, str]]:
+    keys = list(table)
+    return [{key: value for key, value in zip(keys, row, strict=True) if value} for row in table.to_numpy().tolist()]
+
+
+def _create_nodes(transaction: Transaction, labels: tuple[str, ...], nodes: pd.DataFrame) -> list[int]:
     pattern = "".join(":" + quote(label) for label in labels)
-    return transaction.value(f"UNWIND $rows AS row CREATE (n{pattern}) SET n = row RETURN collect(id(n))", rows=rows)
+    statement = f"UNWIND $rows AS row CREATE (n{pattern}) SET n = row RETURN collect(id(n))"
+    return transaction.value(statement, rows=_properties(nodes))
+
+
+def _require_nodes(transaction: Transaction, ids: np.ndarray, names: pd.Index) -> None:
+    statement = (
+        "UNWIND range(0, size($ids) - 1) AS i MATCH (n) WHERE id(n) = $ids[i] AND toStringOrNull(n.id) = $names[i] "
+        "RETURN count(n)"
+    )
+    if transaction.value(statement, ids=ids.tolist(), names=names.tolist()) != len(ids):
+        raise DatabaseError("Nodes were deleted while they were being loaded. Run `load` again to finish.")
 
 
 def _create_edges(
-    transaction: Transaction, kind: str, edges: Sequence[Edge], keys: list[str], ids: dict[str, int]
+    transaction: Transaction, ends: np.ndarray, types: list[str], kinds: np.ndarray, values: pd.DataFrame
 ) -> None:
-    ends = list({name for source, target, _ in edges for name in (source, target)})
-    check = "UNWIND $ends AS end MATCH (n) WHERE id(n) = end[0] AND toStringOrNull(n.id) = end[1] RETURN count(n)"
-    if transaction.value(check, ends=[[ids[name], name] for name in ends]) != len(ends):
-        raise DatabaseError("Nodes were deleted while they were being loaded. Run `load` again to finish.")
-    rows: list[list[Any]] = [
-        [ids[source], ids[target], {key: value for key, value in zip(keys, values, strict=True) if value}]
-        for source, target, values in edges
-    ]
+    """In one statement, since Neo4j takes longer to plan one for a type than to write a few hundred edges."""
     transaction.rows(
-        "UNWIND $rows AS row MATCH (a) WHERE id(a) = row[0] MATCH (b) WHERE id(b) = row[1] "
-        f"CREATE (a)-[r:{quote(kind)}]->(b)" + (" SET r = row[2]" if keys else ""),
-        rows=rows,
+        "UNWIND range(0, size($kinds) - 1) AS i "
+        "MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
+        "CREATE (a)-[r:$($types[$kinds[i]])]->(b)" + (" SET r = $values[i]" if values.shape[1] else ""),
+        sources=ends[:, 0].tolist(),
+        targets=ends[:, 1].tolist(),
+        kinds=kinds.tolist(),
+        types=types,
+        values=_properties(values) if values.shape[1] else [],
     )

@@ -2,10 +2,10 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from kg_neo4j.store.names import MARK, PREDICTED
 from kg_neo4j.store.nodes import Reading, unchanged
 from kg_neo4j.store.pull import Snapshot, types_in_use
 
+MOST_STATEMENTS = 12
 ENDS = ["source", "target"]
+EDGE = ["type", "head", "tail"]
 CHECKS = ["source_check", "target_check"]
 MATCH_ENDS = "UNWIND $rows AS row MATCH (a) WHERE id(a) = row[0] MATCH (b) WHERE id(b) = row[1]"
 
@@ -47,15 +49,18 @@ class Applied:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-Piece = tuple[Difference, pd.DataFrame]
-"""Some rows of a difference."""
-Recorder = Callable[[Transaction, list[Piece]], None]
-"""Called inside each writing transaction, with the rows that it changes."""
+Recorder = Callable[[Transaction, pd.DataFrame], None]
+"""Called inside each writing transaction, with the rows that it changes and their `type` and `once_per_pair`."""
 
 
-def pattern(name: str) -> str:
-    """Matches our predictions of a type as `r`, and nothing that the user made."""
-    return f"[r:{quote(PREDICTED + name)} {{{MARK}: true}}]"
+def pattern(*names: str) -> str:
+    """Matches our predictions of these types as `r`, and nothing that the user made."""
+    return f"[r:{'|'.join(quote(PREDICTED + name) for name in names)} {{{MARK}: true}}]"
+
+
+def patterns(names: Sequence[str]) -> list[str]:
+    """A few that share the types between them. Neo4j takes about 50 ms to plan a statement, however many it names."""
+    return [pattern(*names[start::MOST_STATEMENTS]) for start in range(min(len(names), MOST_STATEMENTS))]
 
 
 def predicted_types(database: Database) -> list[str]:
@@ -63,148 +68,158 @@ def predicted_types(database: Database) -> list[str]:
     return [name.removeprefix(PREDICTED) for name in types_in_use(database) if name.startswith(PREDICTED)]
 
 
-def read_predictions(database: Database, name: str) -> pd.DataFrame:
-    values = database.rows(
-        f"MATCH (a)-{pattern(name)}->(b) RETURN collect(id(a)), collect(id(b)), "
-        "collect(coalesce(toFloatOrNull(r.confidence), 0.0)), collect(coalesce(toStringOrNull(r.run), '')), "
-        "collect(coalesce(toStringOrNull(r.reason), ''))"
-    )[0]
-    kinds = {"source": np.int64, "target": np.int64, "old_confidence": float, "old_run": object, "old_reason": object}
-    return pd.DataFrame({name: np.array(column, kinds[name]) for name, column in zip(kinds, values, strict=True)})
+def read_predictions(database: Database, names: Sequence[str]) -> pd.DataFrame:
+    kinds = {"type": object, "source": np.int64, "target": np.int64}
+    kinds |= {"old_confidence": float, "old_run": object, "old_reason": object}
+    columns: list[list[Any]] = [[] for _ in kinds]
+    for some in patterns(names):
+        for name, *values in database.rows(
+            f"MATCH (a)-{some}->(b) RETURN type(r), collect(id(a)), collect(id(b)), "
+            "collect(coalesce(toFloatOrNull(r.confidence), 0.0)), collect(coalesce(toStringOrNull(r.run), '')), "
+            "collect(coalesce(toStringOrNull(r.reason), ''))"
+        ):
+            for column, more in zip(columns, [[name.removeprefix(PREDICTED)] * len(values[0]), *values], strict=True):
+                column += more
+    return pd.DataFrame({name: np.array(column, kinds[name]) for name, column in zip(kinds, columns, strict=True)})
 
 
-def difference(
-    snapshot: Snapshot,
-    name: str,
-    wanted: pd.DataFrame,
-    stored: pd.DataFrame | None,
-    *,
-    touching: np.ndarray,
-    once_per_pair: bool,
-) -> Difference:
-    """What turns the `stored` predictions into the `wanted` ones (`head`, `tail`, `confidence`, `reason`).
+def differences(
+    snapshot: Snapshot, wanted: pd.DataFrame, stored: pd.DataFrame, *, touching: np.ndarray, once_per_pair: Set[str]
+) -> list[Difference]:
+    """What turns the `stored` predictions into the `wanted` ones (`type`, `head`, `tail`, `confidence`, `reason`).
 
     A stored one is left alone unless both of its ends were read and one of them is marked in `touching`.
     """
-    put, remove = wanted.assign(old_confidence=np.nan, old_run=None, old_reason=None), wanted[:0]
-    came_true = np.empty(0)
-    if stored is not None:
-        heads, tails = (snapshot.nodes_at(stored[end].to_numpy()) for end in ENDS)
-        in_scope = (heads >= 0) & (tails >= 0) & (touching[heads] | touching[tails])
-        stored = stored.assign(head=heads, tail=tails)[in_scope]
-        doubled = stored.duplicated(ENDS, keep=False)  # Merging two nodes leaves these. They go, and one comes back.
-        both = wanted.merge(stored[~doubled], "outer", ["head", "tail"])
-        put = both[
-            both["confidence"].notna() & ((both["confidence"] != both["old_confidence"]) | (both["old_reason"] == ""))
-        ]
-        remove = pd.concat([both[both["confidence"].isna()], stored[doubled].drop_duplicates(ENDS)])
-        triples = snapshot.triples_at(name, (stored["source"].to_numpy() << 32) + stored["target"].to_numpy())
-        real = snapshot.graph.has(triples) | (once_per_pair & snapshot.graph.has(triples[:, ::-1]))
-        came_true = stored["old_confidence"].to_numpy()[real & (triples[:, 1] >= 0)]
+    graph, (heads, tails) = snapshot.graph, (snapshot.nodes_at(stored[end].to_numpy()) for end in ENDS)
+    in_scope = (heads >= 0) & (tails >= 0) & (touching[heads] | touching[tails])
+    stored = stored.assign(head=heads, tail=tails).drop(columns=ENDS)[in_scope]
+    doubled = stored.duplicated(EDGE, keep=False)  # Merging two nodes leaves these. They go, and one comes back.
+    both = wanted.astype({"type": object}).merge(stored[~doubled].astype({"type": object}), "outer", EDGE)
+    put = both[
+        both["confidence"].notna() & ((both["confidence"] != both["old_confidence"]) | (both["old_reason"] == ""))
+    ]
+    remove = pd.concat([both[both["confidence"].isna()], stored[doubled].drop_duplicates(EDGE)])
+    triples = np.stack([stored["head"], pd.Index(graph.types).get_indexer(stored["type"]), stored["tail"]], 1)
+    real = graph.has(triples) | (stored["type"].isin(once_per_pair).to_numpy() & graph.has(triples[:, ::-1]))
+    came_true = np.where(real & (triples[:, 1] >= 0), stored["old_confidence"], np.nan)
 
-    def located(edges: pd.DataFrame) -> pd.DataFrame:
+    def located(edges: pd.DataFrame) -> Callable[[str], pd.DataFrame]:
         nodes = np.stack([edges["head"], edges["tail"]]).astype(np.int64)
         columns = dict(zip(ENDS + CHECKS, [*snapshot.ids[nodes], *snapshot.checks[nodes]], strict=True))
-        columns |= {name: edges[name].to_numpy() for name in edges.columns.difference(["head", "tail", *ENDS])}
-        return pd.DataFrame(columns).take(np.lexsort(snapshot.ids[nodes[::-1]]))
+        frame = edges.drop(columns=["head", "tail"]).assign(**columns).sort_values(["type", *ENDS], ignore_index=True)
+        types = frame.pop("type").to_numpy(object)
+        return lambda name: frame.iloc[types.searchsorted(name) : types.searchsorted(name, "right")]
 
-    return Difference(
-        name, once_per_pair, located(put), located(remove), 0 if stored is None else len(stored), came_true
-    )
+    puts, removals, rows = located(put), located(remove), stored.groupby("type").indices
+    return [
+        Difference(name, name in once_per_pair, puts(name), removals(name), len(own), own[~np.isnan(own)])
+        for name in sorted({*rows, *put["type"].unique()})
+        for own in [came_true[rows.get(name, [])]]
+    ]
 
 
 class Writer:
-    """Applies differences in transactions of `BATCH` edges. `applied` counts what has been committed."""
+    """Applies differences in transactions of `BATCH` edges. `applied` counts what has been committed.
+
+    The caller holds the lease, so that nobody else adds the same prediction meanwhile.
+    """
 
     def __init__(self, database: Database, reading: Reading, run: str, record: Recorder | None = None) -> None:
         self.applied = Applied()
         self._database, self._reading, self._run, self._record = database, reading, run, record
-        self._turn = threading.Lock()
+        self._counting = threading.Lock()
 
     def apply(self, differences: Sequence[Difference], progress: Progress = silent) -> Applied:
         total, done = sum(len(each.put) + len(each.remove) for each in differences), 0
         removals, additions = (
             _batches((each, getattr(each, rows)) for each in differences) for rows in ("remove", "put")
         )
-        # While one batch writes, the next makes its checks. They take turns to write, or they would deadlock.
         with ThreadPoolExecutor(2) as pool:
             for step, batches in ((self._remove, removals), (self._put, additions)):
                 for batch, _ in zip(batches, pool.map(step, batches), strict=True):
-                    done += sum(len(rows) for _, rows in batch)
+                    done += len(batch)
                     progress("Writing predictions", done / total)
         return self.applied
 
-    def _remove(self, batch: list[Piece]) -> None:
-        def work(transaction: Transaction) -> list[int]:
+    def _remove(self, batch: pd.DataFrame) -> None:
+        def work(transaction: Transaction, _: None) -> Counter[str]:
             self._note(transaction, batch)
-            return [
-                transaction.value(
-                    f"{MATCH_ENDS} MATCH (a)-{pattern(change.type)}->(b) DELETE r RETURN count(r)",
-                    rows=rows[ENDS].to_numpy().tolist(),
-                )
-                for change, rows in batch
-            ]
+            return _counted(transaction, f"{MATCH_ENDS} {_same_edge(batch)} DELETE r", batch)
 
-        with self._turn:
-            for (change, _), count in zip(batch, self._database.write(work), strict=True):
-                self.applied.removed[change.type] += count
+        removed = self._database.write_in_turn(lambda transaction: None, work)
+        with self._counting:
+            self.applied.removed.update(removed)
 
-    def _put(self, batch: list[Piece]) -> None:
-        ids, checks = (np.concatenate([rows[names].to_numpy() for _, rows in batch]) for names in (ENDS, CHECKS))
-        bounds = np.cumsum([len(rows) for _, rows in batch])[:-1]
+    def _put(self, batch: pd.DataFrame) -> None:
+        def check(transaction: Transaction) -> pd.DataFrame:
+            same = unchanged(transaction, self._reading, batch[ENDS].to_numpy(), batch[CHECKS].to_numpy())
+            return batch[same.all(axis=1) & ~_stored(transaction, batch)]
 
-        def work(transaction: Transaction) -> list[int]:
-            same = np.split(unchanged(transaction, self._reading, ids, checks).all(axis=1), bounds)
-            sure = [
-                (change, _not_stored(transaction, change, rows[marks]))
-                for (change, rows), marks in zip(batch, same, strict=True)
-            ]
-            turn.close()  # A retried transaction holds the turn already.
-            turn.enter_context(self._turn)
+        def work(transaction: Transaction, sure: pd.DataFrame) -> Counter[str]:
             self._note(transaction, sure)
-            return [self._merge(transaction, *piece) for piece in sure]
+            # MERGE would need a statement for each type.
+            statement = (
+                f"{MATCH_ENDS} WITH row, a, b, COLLECT {{ {_same_edge(batch)} RETURN r }} AS old, "
+                f"{{{MARK}: true, confidence: row[3], reason: row[4], run: coalesce(row[5], $run)}} AS new "
+                "FOREACH (r IN old | SET r += new) FOREACH (_ IN CASE size(old) WHEN 0 THEN [1] ELSE [] END | "
+                "CREATE (a)-[r:$($types[row[2]])]->(b) SET r = new)"
+            )
+            rows = sure.drop_duplicates(["type", *ENDS], keep="last")
+            return _counted(transaction, statement, rows, "confidence", "reason", "run", run=self._run)
 
-        with ExitStack() as turn:
-            for (change, rows), count in zip(batch, self._database.write(work), strict=True):
-                self.applied.written[change.type] += count
-                self.applied.skipped[change.type] += max(len(rows) - count, 0)
+        written = self._database.write_in_turn(check, work)
+        with self._counting:
+            self.applied.written.update(written)
+            self.applied.skipped.update(Counter(batch["type"]) - written)
 
-    def _merge(self, transaction: Transaction, change: Difference, rows: pd.DataFrame) -> int:
-        columns = [rows[name].tolist() for name in (*ENDS, "confidence", "reason", "run") if name in rows]
-        return transaction.value(
-            f"{MATCH_ENDS} MERGE (a)-{pattern(change.type)}->(b) "
-            "SET r += {confidence: row[2], reason: row[3], run: coalesce(row[4], $run)} RETURN count(r)",
-            rows=list(zip(*columns, strict=True)),
-            run=self._run,
-        )
-
-    def _note(self, transaction: Transaction, batch: list[Piece]) -> None:
+    def _note(self, transaction: Transaction, batch: pd.DataFrame) -> None:
         if self._record:
             self._record(transaction, batch)
 
 
-def _not_stored(transaction: Transaction, change: Difference, rows: pd.DataFrame) -> pd.DataFrame:
-    """Drop the edges that the user has added since the pull."""
-    stored = transaction.value(
+def _same_edge(batch: pd.DataFrame) -> str:
+    return f"MATCH (a)-{pattern(*batch['type'].unique())}->(b) WHERE type(r) = $types[row[2]]"
+
+
+def _counted(transaction: Transaction, statement: str, rows: pd.DataFrame, *more: str, **given: Any) -> Counter[str]:
+    """Each type's rows at the end of `statement`. A `row` holds its ends, its place in `$types`, and `more`."""
+    places, names = pd.factorize(rows["type"])
+    columns = [*(rows[end] for end in ENDS), places, *(rows[name] for name in more if name in rows)]
+    counts = transaction.rows(
+        f"{statement} RETURN row[2], count(*)",
+        rows=list(zip(*(column.tolist() for column in columns), strict=True)),
+        types=[PREDICTED + name for name in names],
+        **given,
+    )
+    return Counter({names[place]: count for place, count in counts})
+
+
+def _stored(transaction: Transaction, batch: pd.DataFrame) -> np.ndarray:
+    """Mark the edges that the user has added since the pull."""
+    (places, names), marks = pd.factorize(batch["type"]), np.zeros(len(batch), bool)
+    found = transaction.value(
         "UNWIND range(0, size($sources) - 1) AS i "
         "MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
-        f"WITH i, EXISTS {{ (a)-[:{quote(change.type)}]-{'' if change.once_per_pair else '>'}(b) }} AS stored "
-        "RETURN collect(CASE WHEN stored THEN i END)",
-        sources=rows["source"].tolist(),
-        targets=rows["target"].tolist(),
+        f"MATCH (a)-[r:{'|'.join(map(quote, names))}]-(b) "
+        "WHERE type(r) = $types[$places[i]] AND ($once[i] OR startNode(r) = a) RETURN collect(i)",
+        sources=batch["source"].tolist(),
+        targets=batch["target"].tolist(),
+        places=places.tolist(),
+        types=list(names),
+        once=batch["once_per_pair"].tolist(),
     )
-    return rows.drop(rows.index[stored]) if stored else rows
+    marks[found] = True
+    return marks
 
 
-def _batches(pieces: Iterable[Piece]) -> list[list[Piece]]:
+def _batches(pieces: Iterable[tuple[Difference, pd.DataFrame]]) -> list[pd.DataFrame]:
     """Small types share a transaction, so that their common nodes are checked and committed once."""
-    batches: list[list[Piece]] = []
-    room = 0
-    for change, rows in pieces:
-        while len(rows):
-            if not room:
-                batches.append([])
-                room = BATCH
-            batches[-1].append((change, rows.iloc[:room]))
-            rows, room = rows.iloc[room:], max(room - len(rows), 0)
-    return batches
+    filled = [(change, rows) for change, rows in pieces if len(rows)]
+    if not filled:
+        return []
+    changes, frames = zip(*filled, strict=True)
+    owners = np.arange(len(frames)).repeat([len(rows) for rows in frames])
+    whole = pd.concat(frames, ignore_index=True)
+    for name in ("type", "once_per_pair"):
+        whole[name] = np.array([getattr(change, name) for change in changes], object)[owners]
+    return [whole.iloc[start : start + BATCH] for start in range(0, len(whole), BATCH)]

@@ -16,7 +16,7 @@ from kg_neo4j.errors import DatabaseError, HeldBackError, KgError
 from kg_neo4j.store.database import Database, Transaction
 from kg_neo4j.store.names import MARK, PREDICTED
 from kg_neo4j.store.nodes import Reading
-from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference, Piece
+from kg_neo4j.store.predictions import CHECKS, ENDS, Applied, Difference
 
 FORMAT = 1
 UNDO_DEPTH = 10
@@ -152,22 +152,15 @@ class Run:
             return cls(database, id, Reading(**json.loads(reading)))
         return None
 
-    def record(self, transaction: Transaction, batch: list[Piece]) -> None:
+    def record(self, transaction: Transaction, batch: pd.DataFrame) -> None:
         """Keep what `batch` replaces. New edges need no list: they carry the run's id."""
+        ids, checks, had = batch[ENDS].to_numpy(), batch[CHECKS].to_numpy().view(np.int64), batch["old_run"].notna()
+        before = {name + "s": batch[f"old_{name}"].to_numpy() for name in ("confidence", "run", "reason")}
         changes = [
-            {
-                "run": self.id,
-                "type": change.type,
-                "oncePerPair": change.once_per_pair,
-                "ids": old[ENDS].to_numpy().ravel().tolist(),
-                "checks": old[CHECKS].to_numpy().ravel().view(np.int64).tolist(),
-                "confidences": old["old_confidence"].tolist(),
-                "runs": old["old_run"].tolist(),
-                "reasons": old["old_reason"].tolist(),
-            }
-            for change, rows in batch
-            if len(rows)
-            for old in [rows[rows["old_run"].notna()]]
+            {"run": self.id, "type": name, "oncePerPair": bool(once)}
+            | {key: values[old].ravel().tolist() for key, values in (before | {"ids": ids, "checks": checks}).items()}
+            for (name, once), rows in batch.groupby(["type", "once_per_pair"]).indices.items()
+            for old in [rows[had.to_numpy()[rows]]]
         ]
         transaction.rows("UNWIND $changes AS change CREATE (c:KgNeo4jChange) SET c = change", changes=changes)
 
@@ -178,6 +171,8 @@ class Run:
             "c.reasons",
             run=self.id,
         ):
+            if not ids:
+                continue
             put = pd.DataFrame(
                 {
                     "confidence": confidences,

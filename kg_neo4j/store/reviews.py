@@ -1,5 +1,6 @@
 """People's verdicts: an accepted prediction becomes the user's own edge, and a rejected one leaves a record."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from kg_neo4j.graph.arrays import find
 from kg_neo4j.store.database import Database, Transaction, batches, quote
-from kg_neo4j.store.names import ACCEPTED, REJECTION
-from kg_neo4j.store.predictions import MATCH_ENDS, pattern
+from kg_neo4j.store.names import ACCEPTED, PREDICTED, REJECTION
+from kg_neo4j.store.predictions import MATCH_ENDS, pattern, patterns
 from kg_neo4j.store.pull import Snapshot
 
 ENDS = "OPTIONAL MATCH (a) WHERE elementId(a) = x.source OPTIONAL MATCH (b) WHERE elementId(b) = x.target"
@@ -58,24 +59,30 @@ def amend(database: Database, rejected: Rejected) -> None:
 
 def remove_rejected(database: Database) -> int:
     """Remove the predictions that an undo brought back, or that were rejected while a run was writing them."""
-    removed = 0
-    for (name,) in database.rows(f"MATCH (x:{REJECTION}) WHERE x.type IS NOT NULL RETURN DISTINCT x.type"):
-        statement = (
-            f"MATCH (x:{REJECTION} {{type: $rows[0]}}) {ENDS} MATCH (a)-{pattern(name)}->(b) DELETE r RETURN count(r)"
+    names = database.rows(f"MATCH (x:{REJECTION}) WHERE x.type IS NOT NULL RETURN collect(DISTINCT x.type)")[0][0]
+    statement = (
+        f"MATCH (x:{REJECTION}) {ENDS} MATCH (a)-{pattern(*names)}->(b) WHERE type(r) = '{PREDICTED}' + x.type "
+        "DELETE r RETURN count(r)"
+    )
+    return database.write(partial(_run, statement=statement)) if names else 0
+
+
+def waiting(
+    database: Database, names: Sequence[str], min_confidence: float, edges: list[tuple[int, int, str]] | None
+) -> dict[str, list[list[Any]]]:
+    """Each type's predictions, or only `edges` (two ids and a type): the two ids, and the prediction's element id."""
+    ends, listed = ("", "") if edges is None else (MATCH_ENDS, f"AND type(r) = '{PREDICTED}' + row[2]")
+    found = {
+        name.removeprefix(PREDICTED): predictions
+        for some in patterns(names)
+        for name, predictions in database.rows(
+            f"{ends} MATCH (a)-{some}->(b) WHERE r.confidence >= $least {listed} "
+            "RETURN type(r), collect(DISTINCT [id(a), id(b), elementId(r)])",
+            rows=edges,
+            least=min_confidence,
         )
-        removed += database.write(partial(_run, statement=statement, rows=[name]))
-    return removed
-
-
-def waiting(database: Database, name: str, min_confidence: float, pairs: list[list[int]] | None) -> list[list[Any]]:
-    """The predictions of a type, or those between `pairs` of ids: the two ids, and the prediction's element id."""
-    ends = "" if pairs is None else MATCH_ENDS
-    return database.rows(
-        f"{ends} MATCH (a)-{pattern(name)}->(b) WHERE r.confidence >= $least "
-        "RETURN collect(DISTINCT [id(a), id(b), elementId(r)])",
-        rows=pairs,
-        least=min_confidence,
-    )[0][0]
+    }
+    return dict(sorted(found.items()))
 
 
 def settle(database: Database, name: str, predictions: list[list[Any]], accept: bool) -> int:

@@ -6,7 +6,7 @@ from kg_neo4j.graph.files import RESERVED_LABEL_PREFIX
 from kg_neo4j.progress import Progress, silent
 from kg_neo4j.store.database import BATCH, Database, quote
 from kg_neo4j.store.names import LEASE, REJECTION
-from kg_neo4j.store.predictions import Writer, pattern, predicted_types
+from kg_neo4j.store.predictions import Writer, patterns, predicted_types
 from kg_neo4j.store.records import Run
 from kg_neo4j.store.reviews import remove_rejected
 
@@ -54,7 +54,7 @@ def undo_all(database: Database, forget_reviews: bool = False) -> Undone:
 
 
 def _predictions(database: Database) -> list[str]:
-    return [f"MATCH ()-{pattern(name)}->() WHERE $run IS NULL OR r.run = $run" for name in predicted_types(database)]
+    return [f"MATCH ()-{some}->() WHERE $run IS NULL OR r.run = $run" for some in patterns(predicted_types(database))]
 
 
 def _records(database: Database, forget_reviews: bool) -> list[str]:

@@ -1,4 +1,8 @@
+from collections import Counter
+
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from planted import ODD_NAMES, World
 
 import kg_neo4j
@@ -59,3 +63,19 @@ def test_odd_names_come_back_whole(driver, cypher, tmp_path):
     world = World({name: (name,) for name in ODD_NAMES}, [(name, name, name) for name in ODD_NAMES], set())
     kg_neo4j.load(driver, *world.write(tmp_path))
     assert sorted(cypher("MATCH (a)-[r]->(a) RETURN a.id, labels(a)[0], type(r)")) == sorted(world.edges)
+
+
+rows = st.lists(st.tuples(*map(st.sampled_from, ["ab", "ST", "abc", ["", "1"]])))
+
+
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(rows, rows)
+def test_two_loads_leave_each_edge_as_often_as_either_file_has_it(driver, cypher, files, monkeypatch, first, second):
+    monkeypatch.setattr("kg_neo4j.store.load.BATCH", 3)
+    cypher("MATCH (n) DETACH DELETE n")
+    files[0].write_text("id,labels\na,X\nb,X;Y\nc,\n")
+    for edges in (first, second):
+        files[1].write_text("\n".join(map(",".join, [("source", "type", "target", "w"), *edges])))
+        kg_neo4j.load(driver, *files)
+    stored = cypher("MATCH (a)-[r]->(b) RETURN a.id, type(r), b.id, coalesce(r.w, '')")
+    assert Counter(stored) == Counter(first) | Counter(second)

@@ -1,5 +1,4 @@
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from planted import ODD_NAMES
 
 import kg_neo4j
 from kg_neo4j.store import predictions, records
-from kg_neo4j.store.predictions import Writer, difference, read_predictions
+from kg_neo4j.store.predictions import Writer, differences, read_predictions
 from kg_neo4j.store.pull import pull
 from kg_neo4j.store.records import Consent, Run, check_writable, read_consent, write_consent
 
@@ -30,11 +29,13 @@ def write(database, cypher):
         frame = pd.DataFrame(rows, columns=["head", "tail", "confidence"]).astype({"head": int, "tail": int})
         frame = frame.assign(reason=[f"because {each}" for each in frame["confidence"]])
         marks = np.isin(np.arange(8), node[list(touching)])
-        change = difference(snapshot, name, frame, read_predictions(database, name), touching=marks, once_per_pair=once)
+        names = [name] if isinstance(name, str) else name
+        frame, stored = pd.concat(frame.assign(type=each) for each in names), read_predictions(database, names)
+        changes = differences(snapshot, frame, stored, touching=marks, once_per_pair=set(names * once))
         with Run.recorded(database, {}) as run:
             writer = Writer(database, snapshot.reading, run.id, run.record)
-            run.start_writing(snapshot.reading, {}, writer.applied, [change])
-            return writer.apply([change])
+            run.start_writing(snapshot.reading, {}, writer.applied, changes)
+            return writer.apply(changes)
 
     return write
 
@@ -74,10 +75,12 @@ def test_never_touches_the_users_own_predicted_edges(driver, cypher, write):
         assert cypher(theirs) == [({"confidence": 0.1, "run": "mine"},)]
 
 
-def test_two_writers_leave_no_duplicate_and_old_duplicates_are_mended(cypher, write):
+def test_a_repeated_write_leaves_no_duplicate_and_old_duplicates_are_mended(database, cypher, write, monkeypatch):
     wanted = {(a, (a + step) % 8): 0.5 for a in range(8) for step in (2, 3, 4)}
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(write, [wanted] * 3))
+    once = database.write
+    with monkeypatch.context() as patch:  # As after a commit whose answer was lost.
+        patch.setattr(database, "write", lambda work: [once(work), once(work)][1])
+        write(wanted)
     assert len(cypher(OURS)) == len(wanted)
     cypher("MATCH (a {n: 0}), (b {n: 2}) CREATE (a)-[:PREDICTED_T {kgNeo4j: true, confidence: 0.5}]->(b)")
     write(wanted)
@@ -104,6 +107,23 @@ def test_odd_types_are_written_and_removed(driver, database, cypher, write):
     written = cypher("MATCH ()-[r {kgNeo4j: true}]->() RETURN type(r)")
     assert sorted(written) == sorted(("PREDICTED_" + name,) for name in ODD_NAMES)
     assert kg_neo4j.undo(driver, all=True).removed == len(ODD_NAMES)
+
+
+def test_many_types_between_the_same_nodes_stay_apart(driver, cypher, write):
+    names = ["T", *(f"T{number}" for number in range(30))]
+    look = "MATCH (a)-[r {kgNeo4j: true}]->(b) RETURN type(r), a.n, b.n, r.confidence, r.run"
+    assert write({(0, 1): 0.5, (1, 0): 0.6}, names).skipped == {"T": 1}
+    before = sorted(cypher(look))
+    assert len(before) == 2 * len(names) - 1
+    applied = write({(1, 0): 0.9}, names[1::2])
+    assert applied.written == applied.removed == dict.fromkeys(names[1::2], 1)
+    untouched = {f"PREDICTED_{name}" for name in names[::2]}
+    assert {row for row in cypher(look) if row[3] != 0.9} == {row for row in before if row[0] in untouched}
+    kg_neo4j.undo(driver)
+    assert sorted(cypher(look)) == before
+    assert kg_neo4j.reject(driver, types=names[5:], min_confidence=0.55).types == dict.fromkeys(names[5:], 1)
+    assert kg_neo4j.accept(driver, types=names[3:]).types == {name: 1 + (name in names[3:5]) for name in names[3:]}
+    assert cypher("MATCH ()-[r:T3]->() RETURN count(r)") == [(2,)]
 
 
 def test_undo_all_leaves_no_trace_and_all_that_is_the_users(driver, database, cypher, write):
