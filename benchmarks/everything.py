@@ -27,9 +27,11 @@ arguments = parser.parse_args()
 logging.getLogger("neo4j").setLevel(logging.ERROR)
 COOKBOOK = Path(__file__).parents[1] / "cypher"
 BRIEF = {"model": "complex", "time_budget": 2}
+BOX_SECONDS_AN_EDGE = 60e-6  # Boxes that have learnt nothing would get no vector index.
 QUESTION = "MATCH (:Person {id: $id})-[:KNOWS]->()-[:WORKS_AT]->(c) RETURN c"
 FRIENDS_OF_FRIENDS = "MATCH (:Person {id: $id})-[:KNOWS*2]-(p) RETURN p.id, count(*) AS n ORDER BY n DESC LIMIT 10"
 PATHS = "MATCH p = (:Person {id: $id})-[*..3]-(:Person {id: $other}) RETURN p LIMIT 5"
+NEWCOMERS = "MATCH (p:Person) WITH p LIMIT $n CREATE (:Person {id: randomUUID()})-[:KNOWS]->(p)"
 
 
 def seconds(work):
@@ -86,6 +88,9 @@ def measure(graph, home):
             (COOKBOOK / f"{name}.cypher").read_text().replace("{name: $name}", ":Person {id: $id}"), **parameters
         )
 
+    def grow():
+        driver.execute_query(NEWCOMERS, n=graph.n_nodes // 1000)
+
     pull = "A record an edge", ask("MATCH (a)-[r]->(b) RETURN id(a), type(r), id(b)")
     row(
         ["load", *files],
@@ -109,7 +114,8 @@ def measure(graph, home):
     explain = ["explain", patterns[0], "KNOWS", patterns[1]]
     row(explain, lambda: predictor.explain(person, "KNOWS", friend), baseline=("Five short paths", ask(PATHS)))
     row(["evaluate", "--model", "complex", "--time-budget", 2], lambda: kg_neo4j.evaluate(driver, **BRIEF), again=False)
-    row(["publish", "--time-budget", 2], lambda: kg_neo4j.publish(driver), again=False)
+    boxes = ["publish", "--time-budget", BOX_SECONDS_AN_EDGE * len(graph.triples)]
+    row(boxes, lambda: kg_neo4j.publish(driver))
     for engine in ("traverse", "search", "box"):
         asker = kg_neo4j.asker(driver, engine=engine)
         row(
@@ -128,7 +134,8 @@ def measure(graph, home):
             lambda v=verb: getattr(kg_neo4j, v)(driver, types=["WORKS_AT" if v == "reject" else "WROTE"]),
             again=False,
         )
-    row(["undo", "--yes"], lambda: kg_neo4j.undo(driver), again=False, between=lambda: kg_neo4j.complete(driver))
+    row(["complete"], lambda: kg_neo4j.complete(driver), again=False, name="complete after a change", between=grow)
+    row(["undo", "--yes"], lambda: kg_neo4j.undo(driver), again=False)
     driver.close()
     row(["db", "stop"], server.stop, again=False, name="db stop", between=server.start)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="as for `evaluate`")
 parser.add_argument("--epochs", type=float)
+parser.add_argument("--queries", type=Path, help="train boxes, and score them on these")
 parser.add_argument("--ceiling", action="store_true", help="also time two separate jobs side by side")
 arguments = parser.parse_args()
 HOSTS = {"kg-host-0": "10.213.0.1", "kg-host-1": "10.213.0.2"}
@@ -40,7 +41,8 @@ def sent(host):
 
 def evaluate(count, apart=False):
     """The leader's result, with what it says of its table. Workers that are `apart` each do the whole job."""
-    command = ["evaluate", arguments.folder, "--model", "complex", "--json"]
+    command = ["evaluate", arguments.folder, "--json"]
+    command += ["--queries", arguments.queries, "--engine", "box"] if arguments.queries else ["--model", "complex"]
     command += ["--epochs", arguments.epochs] if arguments.epochs else []
     processes = []
     for rank, host in enumerate(list(HOSTS)[:count]):

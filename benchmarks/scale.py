@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from synthetic import bulk_import, generate
 
 from kg_neo4j.completion import answers
 from kg_neo4j.completion.pipeline import Completion
+from kg_neo4j.graph.files import read_graph
 from kg_neo4j.graph.folds import hide
 from kg_neo4j.learn.recipe import choose
 from kg_neo4j.learn.trainer import Trainer
@@ -30,6 +32,7 @@ parser.add_argument("--types", type=int, default=8)
 parser.add_argument("--hub", type=float, default=0, help="of those edges, how many lead to one node")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--exact", action="store_true", help="with no database, compare with exact retrieval")
+parser.add_argument("--graph", type=Path, help="for --exact: a folder with nodes.csv and edges.csv, in place of a size")
 parser.add_argument("--train", type=float, metavar="EPOCHS", help="only pull, and train the embedding")
 arguments = parser.parse_args()
 
@@ -54,8 +57,11 @@ def compare_with_exact(graph, hidden):
     completion, shares = Completion(graph, Training()), []
     for name in ("Index and sieve", "Every node scored, and every suggestion kept"):
         clock = Budget()
-        shares.append(outcomes(completion.predict(), hidden)["true"].head(len(hidden)).mean())
+        found = outcomes(completion.predict(), hidden)
+        shares.append(found["true"].head(len(hidden)).mean())
+        said, true = found.query("confidence >= 0.5")[["confidence", "true"]].mean()
         print(f"{name}: {shares[-1]:.4f} found among as many best, in {clock.elapsed:.0f} s", flush=True)
+        print(f"  From 0.5: said {said:.3f}, true {true:.3f}", flush=True)
         answers.LARGE_POOL, completion._sieve = graph.n_nodes + 1, None
     print(f"Ratio: {shares[0] / shares[1]:.3f}")
 
@@ -87,13 +93,19 @@ def complete(graph, hidden, connection):
         f"  Seconds: {result['seconds']}",
         flush=True,
     )
-    node = graph.triples[len(graph.triples) // 2, 0]
-    question = ["predict", "--source", f"(:{graph.kinds[graph.kind[node]][0]} {{id: '{node}'}})"]
+    head, kind, tail = graph.triples[len(graph.triples) // 2]
+    start, end = (f"(:{graph.kinds[graph.kind[each]][0]} {{id: '{each}'}})" for each in (head, tail))
+    question = ["predict", "--source", start]
     commands = {"an unchanged run": ["complete"], "one question": question, "a second": question}
+    commands["explain"] = ["explain", start, graph.types[kind], end]
+    commands["query"] = ["query", f"MATCH {start}-[:{graph.types[kind]}]->()<-[:{graph.types[kind]}]-(x) RETURN x.id"]
     print("  " + ", ".join(f"{name} {run(*COMMAND, *each)[1]:.1f} s" for name, each in commands.items()), flush=True)
 
 
-if not arguments.edges:
+if arguments.graph:
+    whole = read_graph(arguments.graph / "nodes.csv", arguments.graph / "edges.csv").graph()[0]
+    compare_with_exact(*hide(whole, 0.1, arguments.seed))
+elif not arguments.edges:
     pull_and_train()
 for size in arguments.edges:
     share = 0 if arguments.train else 0.1

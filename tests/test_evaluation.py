@@ -15,6 +15,7 @@ import kg_neo4j
 from kg_neo4j.cli import main
 from kg_neo4j.errors import InputError, LearningError
 from kg_neo4j.evaluation.inspection import inspect
+from kg_neo4j.graph import splits
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.splits import make_split
 from kg_neo4j.learn.ranking import filtered_ranks
@@ -161,3 +162,14 @@ def test_a_trial_runs_model_is_not_used_for_the_real_run(loaded, tmp_path):
         True,
         False,
     ]
+
+
+def test_a_graph_of_many_nodes_is_tested_on_fewer_edges(world, monkeypatch):
+    graph = world.tables().graph()[0]
+    usual = splits.make_split(graph, 0)
+    monkeypatch.setattr(splits, "FEWEST_TESTED", len(usual.test) / 3)
+    monkeypatch.setattr(splits, "TESTED_TIMES_NODES", 1)
+    fewer = splits.make_split(graph, 0)
+    assert len(fewer.test) == pytest.approx(len(usual.test) / 3, rel=0.35)
+    np.testing.assert_array_equal(fewer.valid, usual.valid)
+    assert len(fewer.train.triples) + len(fewer.valid) + len(fewer.test) == len(graph.triples)

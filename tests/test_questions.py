@@ -216,9 +216,22 @@ def test_a_run_keeps_the_vectors_current(completed, loaded, cypher, tmp_path):
     first = cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)")
     completed()
     assert cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)") == first
+    cypher("MATCH (v:KgNeo4jVector) SET v.old = v.vector")
     cypher("MATCH (team {id: 'team3'}) CREATE (:Entity:Person {id: 'new'})-[:MEMBER_OF]->(team)")
+    cypher("MATCH (team {id: 'team4'}) CREATE (:Entity:Person {id: 'newer'})-[:MEMBER_OF]->(team)")
+    cypher("MATCH (n {id: 'person0.0'}) DETACH DELETE n")
     completed()
-    assert cypher("MATCH (v:KgNeo4jVector) RETURN count(v)") == [(first[0][1] + 1,)]
+    assert cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)") == [(first[0][0], first[0][1] + 1)]
+    assert cypher("MATCH (v:KgNeo4jVector) WHERE v.old IS NULL OR v.old <> v.vector RETURN count(v)") == [(2,)]
+    asker = kg_neo4j.asker(loaded, engine="box", model_dir=tmp_path / "models")
+    text = "MATCH ({id: 'new'})-[:FRIEND]->(p) RETURN p.id"
+    statement, parameters = asker.cypher(text)
+    assert [row[0] for row in cypher(statement, **parameters)] == asker.ask(text)["name"].tolist()
+
+    cypher("MATCH (n:KgNeo4jVector|KgNeo4jPublished) REMOVE n.stamp, n.basis")  # As 0.2.0 published them.
+    kg_neo4j.publish(loaded, model_dir=tmp_path / "models")
+    [(name, count)] = cypher("MATCH (v:KgNeo4jVector) RETURN v.set, count(v)")
+    assert (name != first[0][0], count) == (True, first[0][1] + 1)
 
 
 def test_evaluate_queries(run, loaded, connected, world, tmp_path, monkeypatch):

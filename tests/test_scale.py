@@ -9,15 +9,18 @@ from planted import company
 
 import kg_neo4j
 from kg_neo4j import machine
+from kg_neo4j.answer.regions import train_on_queries
 from kg_neo4j.completion import answers, holdout, pipeline, sieve
 from kg_neo4j.completion.pipeline import Completion
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.errors import InputError
 from kg_neo4j.graph.adjacency import Adjacency, as_triples
+from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.learn import recipe
+from kg_neo4j.learn.ranking import filtered_ranks, metrics
 from kg_neo4j.learn.trainer import Trainer
-from kg_neo4j.progress import Budget
+from kg_neo4j.progress import Budget, silent
 from kg_neo4j.settings import Training
 
 
@@ -134,3 +137,15 @@ def test_a_pool_scores_the_same_in_tiles(world, monkeypatch, model, asked):
     monkeypatch.setattr("kg_neo4j.learn.embedding.NUMBERS_A_TILE", 8 * 7)
     monkeypatch.setattr("kg_neo4j.learn.embedding.SCORES_A_BLOCK", 1)
     torch.testing.assert_close(scores(), whole, atol=1e-3, rtol=1e-3)
+
+
+def test_boxes_learn_in_many_small_batches(town, monkeypatch):
+    monkeypatch.setattr(recipe, "THOROUGH_NODES", 300)
+    graph, ids = town.tables().graph()
+    model = train_on_queries(graph, Training(model="query2box", epochs=15), silent)
+    assert model.recipe.groups > 1
+    hidden = [(ids.get_loc(a), 2 * graph.types.index(name), ids.get_loc(b)) for a, name, b in sorted(town.hidden)]
+    whole = Graph.build(
+        np.vstack([graph.triples, np.array(hidden) // [1, 2, 1]]), graph.types, graph.identity, [()] * len(ids)
+    )[0]
+    assert metrics(filtered_ranks(model.embedding, np.array(hidden), Adjacency.of(whole)))["hits_at_10"] > 0.5

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import kg_neo4j
 
@@ -70,3 +71,28 @@ def test_a_run_that_loses_a_follower_and_its_leader_resumes_and_ends_as_an_unbro
     np.testing.assert_array_equal(unbroken.embedding.nodes.weights, broken.embedding.nodes.weights)
     np.testing.assert_array_equal(unbroken.predictions.triples, broken.predictions.triples)
     assert not list(tmp_path.rglob("checkpoint-*"))
+
+
+MEASURES = """
+import json, sys, kg_neo4j
+from kg_neo4j.evaluation import queries
+
+queries.SAMPLED_A_SHAPE = 30
+with kg_neo4j.team() as leads:
+    if leads:
+        boxes = kg_neo4j.evaluate_queries(sys.argv[1], engine="box", epochs=30, dim=32).overall["mrr"]
+        ranked = kg_neo4j.evaluate(sys.argv[1], epochs=10, dim=32, time_budget=8).overall["mrr"]["auto"]
+        print(json.dumps([boxes, ranked]))
+"""
+
+
+def test_boxes_and_the_evaluation_of_auto_are_shared_and_learn_as_much(world, tmp_path, capsys, monkeypatch):
+    for name, edges in (("train", world.edges), ("test", sorted(world.hidden))):
+        (tmp_path / f"{name}.tsv").write_text("".join("\t".join(edge) + "\n" for edge in edges))
+    (tmp_path / "job.py").write_text(MEASURES)
+    monkeypatch.setattr("sys.argv", ["job.py", str(tmp_path)])
+    monkeypatch.setattr("kg_neo4j.evaluation.queries.SAMPLED_A_SHAPE", 30)
+    exec(MEASURES, {})
+    alone = json.loads(capsys.readouterr().out)
+    assert min(alone) > 0.2
+    assert json.loads(torchrun(tmp_path / "job.py", tmp_path)) == pytest.approx(alone, abs=0.06)

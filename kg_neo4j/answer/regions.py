@@ -2,6 +2,7 @@
 
 from itertools import chain, product
 from math import prod
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,19 +14,18 @@ from kg_neo4j.completion.fitted import Embedded
 from kg_neo4j.errors import InputError
 from kg_neo4j.graph.derived import Keep, afresh, derive
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.learn.device import choose_device
+from kg_neo4j.learn.anew import train_anew
 from kg_neo4j.learn.embedding import SCORES_A_BLOCK
 from kg_neo4j.learn.recipe import choose_for_queries
-from kg_neo4j.learn.trainer import Trainer
 from kg_neo4j.progress import Budget, Progress
 from kg_neo4j.questions.plan import BEAM, MOST_REGIONS, Join, Meet, Move, Nearest, Plan, Start, plan
 from kg_neo4j.questions.question import Question
 from kg_neo4j.settings import Training
 
 
-def train_on_queries(graph: Graph, training: Training, progress: Progress) -> Embedded:
+def train_on_queries(graph: Graph, training: Training, progress: Progress, folder: Path | None = None) -> Embedded:
     budget, recipe = Budget(training.time_budget), choose_for_queries(graph, training)
-    embedding = Trainer(graph, recipe, training.seed, choose_device(training.device)).train(graph, budget, progress)
+    embedding = train_anew(graph, recipe, training, budget, progress, folder=folder)
     embedding.forget_optimiser(torch.device("cpu"))
     return Embedded(graph, training, recipe, embedding)
 

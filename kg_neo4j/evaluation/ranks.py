@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,12 @@ from kg_neo4j.evaluation.reranked import fit_auto
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.splits import Split
-from kg_neo4j.learn.device import choose_device
+from kg_neo4j.learn.anew import train_anew
 from kg_neo4j.learn.embedding import SCORES_A_BLOCK
-from kg_neo4j.learn.ranking import Scorer, filtered_ranks, held_out_quality, metrics
+from kg_neo4j.learn.ranking import Scorer, filtered_ranks, metrics
 from kg_neo4j.learn.recipe import choose
-from kg_neo4j.learn.trainer import Trainer
-from kg_neo4j.progress import Budget, Progress, part, silent
+from kg_neo4j.progress import Budget, Progress, part
 from kg_neo4j.settings import Training
-from kg_neo4j.workers import Team, together
 
 BASELINE = "most popular"
 
@@ -84,10 +81,5 @@ def fit(split: Split, training: Training, progress: Progress, train_only: bool =
     budget = Budget(training.time_budget)
     if training.model == "auto":
         return fit_auto(split, training, budget, progress, train_only), budget.elapsed
-    return together(partial(_train, split.train, split.valid, training), progress=progress), budget.elapsed
-
-
-def _train(graph: Graph, valid: np.ndarray, training: Training, team: Team, progress: Progress = silent) -> Scorer:
-    budget = Budget(training.time_budget)
-    trainer = Trainer(graph, choose(graph, training), training.seed, choose_device(training.device), team)
-    return trainer.train(graph, budget, progress, quality=held_out_quality(graph, valid, team))
+    recipe = choose(split.train, training)
+    return train_anew(split.train, recipe, training, budget, progress, split.valid), budget.elapsed

@@ -21,11 +21,10 @@ from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.hashing import mix
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.graph.splits import Split
-from kg_neo4j.learn.device import choose_device
+from kg_neo4j.learn.anew import train_anew
 from kg_neo4j.learn.embedding import Embedding, by_relation
-from kg_neo4j.learn.ranking import Scorer, held_out_quality
+from kg_neo4j.learn.ranking import Scorer
 from kg_neo4j.learn.recipe import choose
-from kg_neo4j.learn.trainer import Trainer
 from kg_neo4j.progress import Budget, Progress, part
 from kg_neo4j.settings import Training
 
@@ -97,14 +96,8 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
     train, seed = split.train, training.seed
     start = budget.share(0.3 if train_only else 0.55)
     recipe = choose(train, replace(training, time_budget=training.time_budget and start.seconds), thorough=True)
-    trainer, quality = (
-        Trainer(train, recipe, seed, choose_device(training.device)),
-        held_out_quality(train, split.valid),
-    )
-    embedding, seconds = (
-        trainer.train(train, start.share(1), part(progress, "", 0, 0.5), quality=quality),
-        start.elapsed,
-    )
+    embedding = train_anew(train, recipe, training, start.share(1), part(progress, "", 0, 0.5), split.valid)
+    seconds = start.elapsed
     stage = _stage(train, embedding, seed)
     found = [] if train_only else [_examples(stage, split.valid, seed, budget)]
 
@@ -122,7 +115,7 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
             break
         rest = train.with_triples(train.triples[places != fold])
         report = part(progress, "", 0.5 + 0.4 * fold / folds, 0.5 + 0.4 * (fold + 1) / folds)
-        own = Trainer(train, recipe, seed + 1 + fold, embedding.device).train(rest, budget.share(0.5), report)
+        own = train_anew(rest, recipe, replace(training, seed=seed + 1 + fold), budget.share(0.5), report)
         found.append(_examples(_stage(rest, own, seed), train.triples[places == fold], seed, budget))
 
     edges, features, held = map(np.concatenate, zip(*found, strict=True))

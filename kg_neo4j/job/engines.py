@@ -44,7 +44,7 @@ def query_model(pulled: Pulled, training: Training) -> Embedded:
             )
             return model
     archive.check_writable(folder)
-    saved.save(model := train_on_queries(graph, training, pulled.progress), folder)
+    saved.save(model := train_on_queries(graph, training, pulled.progress, folder), folder)
     return model
 
 

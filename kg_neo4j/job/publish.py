@@ -1,6 +1,7 @@
 """Put the box model into Neo4j, and keep it current there."""
 
 import json
+import secrets
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,11 @@ from kg_neo4j.store.box_lookup import FEW
 if TYPE_CHECKING:
     from kg_neo4j.answer.regions import Regions
 
-CANDIDATES = (100, 200, 400, 800, 1_600)
-LEAST_RECALL = 0.95
+CANDIDATES = (100, 200, 400, 800, 1_600, 3_200, 6_400)
+USUAL_MOST, MOST_OF_ALL = 1_600, 0.125
+"""More candidates than the usual most are worth an index only while they are a small share of the nodes."""
+WANTED_RECALL = 0.97
+"""For 0.95, since the sample may be kind."""
 QUERIES_A_SHAPE = 30
 READING = ("exclude_types", "exclude_labels", "source_query")
 
@@ -38,17 +42,23 @@ def publish(pulled: Pulled) -> Published:
     from kg_neo4j.answer.regions import Regions
 
     database, training = pulled.database, training_for("box", pulled.options.training)
-    regions, before = Regions(query_model(pulled, training)), published.read_published(database)
+    regions, before = Regions(query_model(pulled, training), pulled.keep), published.read_published(database) or {}
     vectors, nodes = regions.model.embedding.nodes.weights.numpy(), np.flatnonzero(regions.linked)
-    if before:  # Building the index anew is quicker than adding to it, and it would mix the two sets meanwhile.
-        published.drop_index(database)
-    name, written = published.write_vectors(database, pulled.snapshot, nodes, vectors, pulled.progress)
     settings = asdict(regions.model.training) | {key: getattr(pulled.options, key) for key in READING}
     model, parts = _parameters(regions)
-    published.switch(database, model | {"set": name, "settings": json.dumps(settings), "candidates": 0}, parts)
-    candidates, recall = _try_index(pulled, regions) if written > FEW else (0, None)
-    published.finish(database, candidates, _digest(pulled))
-    return Published(written, len(nodes) - written, candidates, recall)
+    basis = _basis(pulled, regions)
+    if before.get("basis") == basis:
+        name, candidates, recall = before["set"], before["candidates"], before.get("recall")
+    else:
+        name, candidates, recall = secrets.token_hex(6), 0, None
+        if before:  # Building the index anew is quicker than adding to it, and it would mix the two sets meanwhile.
+            published.drop_index(database)
+    held = published.write_vectors(database, name, pulled.snapshot, nodes, vectors, pulled.progress)
+    published.switch(database, model | {"set": name, "settings": json.dumps(settings), "candidates": candidates}, parts)
+    if recall is None and held > FEW:
+        candidates, recall = _try_index(pulled, regions)
+    published.finish(database, candidates, recall=recall, basis=basis, digest=_digest(pulled))
+    return Published(held, len(nodes) - held, candidates, recall)
 
 
 def keep_current(pulled: Pulled) -> None:
@@ -58,12 +68,18 @@ def keep_current(pulled: Pulled) -> None:
         options = Options(**json.loads(before["settings"]), model_dir=pulled.options.model_dir)
         same = all(getattr(options, key) == getattr(pulled.options, key) for key in READING)
         pulled = pulled.with_options(options) if same else Pulled(pulled.database, options, pulled.progress)
-        if before["digest"] != _digest(pulled):
+        if before.get("digest") != _digest(pulled):
             publish(pulled)
 
 
 def _digest(pulled: Pulled) -> str:
     return sha256(pulled.graph.digest.encode() + pulled.snapshot.ids.tobytes()).hexdigest()
+
+
+def _basis(pulled: Pulled, regions: "Regions") -> str:
+    """While this stays the same, so that the model has only taken in new nodes, vectors are changed in place."""
+    relations = regions.model.embedding.relations.weights.numpy()
+    return sha256(ascii((pulled.database.id, pulled.graph.kinds)).encode() + relations.tobytes()).hexdigest()
 
 
 def _parameters(regions: "Regions") -> tuple[dict[str, Any], dict[str, list[dict[str, Any]]]]:
@@ -92,25 +108,38 @@ def _parameters(regions: "Regions") -> tuple[dict[str, Any], dict[str, list[dict
 
 def _try_index(pulled: Pulled, regions: "Regions") -> tuple[int, float]:
     """The fewest candidates that give the recall wanted, or 0, and the recall of the last number tried."""
-    from kg_neo4j.graph.adjacency import Adjacency
-    from kg_neo4j.questions.sampler import TRAINED, Sampler
-
     pulled.progress("Building the vector index", 0)
+    centres, best, places = _sample(regions)
+    sizes = [size for size in CANDIDATES if size <= max(USUAL_MOST, MOST_OF_ALL * regions.linked.sum())]
+    tried = [size for size in sizes if np.mean(places < size) >= WANTED_RECALL]
+    if not tried:  # Not even an index without errors would do.
+        return 0, float(np.mean(places < sizes[-1]))
     published.build_index(pulled.database, regions.model.recipe.dim)
-    embedding, graph, random = regions.model.embedding, pulled.graph, np.random.default_rng(0)
-    sampler, centres, best = Sampler(Adjacency.of(graph), random), [], []
-    for shape in TRAINED:
-        query, answers = sampler.draw(shape, QUERIES_A_SHAPE)
-        boxes = embedding.embed(query)[0]
-        for box, answer in zip(boxes[0], answers[0], strict=True):
-            scores = embedding.model.compare.all(box[None, None], embedding.nodes.weights[None])[0, 0].numpy()
-            rivals = np.flatnonzero((graph.kind == graph.kind[answer]) & regions.linked)
-            centres.append(box[: regions.model.recipe.dim].tolist())
-            best.append(pulled.snapshot.ids[rivals[np.argsort(-scores[rivals])[:10]]])
-    for candidates in CANDIDATES:
+    for candidates in tried:
         found = published.index_neighbours(pulled.database, centres, candidates)
-        recall = float(np.mean([np.isin(ten, ids).mean() for ten, ids in zip(best, found, strict=True)]))
-        if recall >= LEAST_RECALL + 0.02:  # The sample may be kind.
+        shares = [np.isin(pulled.snapshot.ids[ten], ids).mean() for ten, ids in zip(best, found, strict=True)]
+        if (recall := float(np.mean(shares))) >= WANTED_RECALL:
             return candidates, recall
     published.drop_index(pulled.database)
     return 0, recall
+
+
+def _sample(regions: "Regions") -> tuple[list[list[float]], list[np.ndarray], np.ndarray]:
+    """Some queries' centres, their ten nearest nodes, and those nodes' places by the distance that the index uses."""
+    import torch
+
+    from kg_neo4j.questions.sampler import TRAINED, Sampler
+
+    embedding, kind, dim = regions.model.embedding, regions.model.graph.kind, regions.model.recipe.dim
+    sampler, nodes = Sampler(regions.adjacency, np.random.default_rng(0)), embedding.nodes.weights
+    centres, best, places = [], [], []
+    for shape in TRAINED:
+        query, answers = sampler.draw(shape, QUERIES_A_SHAPE)
+        boxes = embedding.embed(query)[0]
+        scores, gaps = embedding.model.compare.all(boxes, nodes[None])[0], torch.cdist(boxes[0, :, :dim], nodes).numpy()
+        centres += boxes[0, :, :dim].tolist()
+        for row, answer in enumerate(answers[0]):
+            rivals = np.flatnonzero((kind == kind[answer]) & regions.linked)
+            best.append(rivals[scores[row, rivals].topk(min(10, len(rivals))).indices.numpy()])
+            places += [np.count_nonzero((gaps[row] < gap) & regions.linked) for gap in gaps[row, best[-1]]]
+    return centres, best, np.array(places)

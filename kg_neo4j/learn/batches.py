@@ -9,6 +9,7 @@ import numpy as np
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
 from kg_neo4j.graph.arrays import find
 from kg_neo4j.graph.graph import Graph
+from kg_neo4j.learn.table import Table
 from kg_neo4j.questions import Anchor, Follow, Query
 from kg_neo4j.questions.sampler import Sampler
 
@@ -21,6 +22,8 @@ class Batch:
     pool: np.ndarray
     log_rates: np.ndarray | None = None
     """The log of how often each candidate's node is expected in its pool."""
+    holders: tuple[Table, Table] | None = None
+    """In a team, the tables in which the anchors and the pool are rows."""
 
 
 def shared_pool(
@@ -36,12 +39,12 @@ def shared_pool(
 
 
 def of_queries(
-    graph: Graph, shapes: Sequence[str], size: int, negatives: int, random: np.random.Generator
+    graph: Graph, shapes: Sequence[str], size: int, negatives: int, random: np.random.Generator, groups: int
 ) -> Iterator[Batch]:
     """As `shared_pool`, with fresh queries of each shape in turn, and then with the edges themselves."""
     sampler, edges = (
         Sampler(Adjacency.of(graph), random),
-        shared_pool(both_ways(graph.triples), graph.n_nodes, size, negatives, random),
+        shared_pool(both_ways(graph.triples), graph.n_nodes, size, negatives, random, groups),
     )
     log_rates, drawn = {}, min(20 * graph.n_nodes, 2_000_000)
     for shape in shapes:  # How often each node is the answer has no formula, so it is counted.
@@ -51,8 +54,8 @@ def of_queries(
         if not shape:
             yield next(edges)
         else:
-            query, answers = sampler.draw(shape, size)
-            pool = np.concatenate([answers, random.integers(graph.n_nodes, size=(1, negatives))], 1)
+            query, answers = sampler.draw(shape, size, groups)
+            pool = np.concatenate([answers, random.integers(graph.n_nodes, size=(groups, negatives))], 1)
             yield Batch(query, pool, log_rates[shape][pool])
 
 

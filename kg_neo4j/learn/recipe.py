@@ -102,9 +102,20 @@ def choose_for_queries(graph: Graph, training: Training) -> Recipe:
     model, queries = recipe.build(), 2 * len(graph.triples)
     if model.needs_groups or training.loss == "margin":
         raise InputError("Multi-hop questions need the softmax loss, and a model other than transr.")
+    recipe = replace(recipe, shapes=TRAINED if model.network_size else PATHS)
+    if not model.multiplies and graph.n_nodes > THOROUGH_NODES and len(graph.triples) < DENSE * graph.n_nodes:
+        # With many nodes of few edges each, many cheap queries teach more than large boxes and pools.
+        return replace(
+            recipe,
+            dim=training.dim or 64,
+            epochs=training.epochs or float(np.clip(3e7 / queries, 3, 60)),
+            learning_rate=training.learning_rate or 0.3,
+            negatives=training.negatives or 128,
+            batch=128,
+            groups=8,
+        )
     return replace(
         recipe,
-        shapes=TRAINED if model.network_size else PATHS,
         dim=training.dim or int(min(256, 2 ** int(np.log2(max(2 * queries**0.5, 64))))),
         epochs=training.epochs or float(np.clip((1e7 if model.multiplies else 1.5e7) / queries, 3, 60)),
         learning_rate=training.learning_rate or 0.85 * recipe.learning_rate,

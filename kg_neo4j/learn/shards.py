@@ -4,9 +4,12 @@ Each process trains on the edges whose answers it holds, against negatives that 
 al., SIGIR 2020). So only the queries' anchors and their gradients travel. A step takes all its anchors from one
 process, each in turn, so one step in `size` sends nothing. The relations are few, so each process has a copy, and the
 copies are averaged every few steps.
+
+A multi-hop query has its anchors and its answer anywhere, so there every row is fetched from its holder.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -14,8 +17,9 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.errors import InputError
+from kg_neo4j.graph.arrays import ordering
 from kg_neo4j.learn.batches import Batch
-from kg_neo4j.learn.table import Gradient, Penalty, Table
+from kg_neo4j.learn.table import Gradient, Penalty, Table, flattened
 from kg_neo4j.workers import Team
 
 WIRE = torch.bfloat16
@@ -27,8 +31,6 @@ class Shards:
 
     def __init__(self, own: Table, n_nodes: int, team: Team) -> None:
         self._own, self._n_nodes, self._team = own, n_nodes, team
-        self.anchors = own
-        """The table that holds the anchors of the last batch."""
 
     def batches(self, edges: np.ndarray, draw: Callable[[np.ndarray], Iterator[Batch]]) -> Iterator[Batch]:
         """From this process's share of the (node, relation, answer) `edges`, with each node as its holder's row."""
@@ -40,8 +42,13 @@ class Shards:
         turns = [draw(edges[buckets == rank * size + shift] // to_rows) for shift in range(size)]
         tables = [self._own, *(_Borrowed(self._own, self._team, shift) for shift in range(1, size))]
         del edges, buckets
-        for self.anchors, turn in cycle(zip(tables, turns, strict=True)):
-            yield next(turn)
+        for anchors, turn in cycle(zip(tables, turns, strict=True)):
+            yield replace(next(turn), holders=(anchors, self._own))
+
+    def spread(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """For batches that name any nodes. Every process's must have the same shape at each step."""
+        table = _Spread(self._own, self._team)
+        return (replace(batch, holders=(table, table)) for batch in batches)
 
     def average(self, table: Table) -> None:
         self._team.call("all_reduce", table.weights.div_(self._team.size))
@@ -79,7 +86,41 @@ class _Borrowed(Table):
         self._own.rescale(self._lent)
 
     def _pass(self, sent: Tensor, shift: int) -> Tensor:
-        rank, size, arrived = self._team.rank, self._team.size, torch.empty_like(sent)
-        sizes = ([len(sent) * (each == (rank + way) % size) for each in range(size)] for way in (-shift, shift))
-        self._team.call("all_to_all_single", arrived, sent, *sizes)
-        return arrived
+        rank, size = self._team.rank, self._team.size
+        sizes = ([len(sent) * (each == (rank + way) % size) for each in range(size)] for way in (shift, -shift))
+        return _exchange(self._team, sent, *sizes)
+
+
+class _Spread(Table):
+    """Every process's rows, by node. Each call also serves the other processes' calls."""
+
+    def __init__(self, own: Table, team: Team) -> None:
+        super().__init__(own.weights)
+        self._own, self._team = own, team
+
+    def gather(self, ids: np.ndarray) -> Tensor:
+        nodes, places = np.unique(ids, return_inverse=True)
+        order, asked, sent, received = self._ask(nodes)
+        rows = _exchange(self._team, self._own.gather(asked).to(WIRE), received, sent)
+        return Table(rows).gather(np.argsort(order)[places].reshape(ids.shape)).float()
+
+    def update(self, gradients: Sequence[Gradient], penalty: Penalty, rate: float, fused: bool = True) -> None:
+        ids, values = flattened(gradients, penalty)
+        order, asked, sent, received = self._ask(ids)
+        values = _exchange(self._team, Table(values.to(WIRE)).gather(order), sent, received).float()[None]
+        self._own.update([Gradient(asked[None], values, values)], penalty._replace(weight=0), rate, fused)
+
+    def _ask(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[int], list[int]]:
+        """The order of `nodes` by holder, the rows asked of this process, and how many go to and come from each."""
+        size, (rows, holders) = self._team.size, np.divmod(nodes.astype(np.int32), self._team.size)
+        order, sent = ordering(holders), np.bincount(holders, minlength=size)
+        received = _exchange(self._team, torch.from_numpy(sent), [1] * size, [1] * size).tolist()
+        asked = _exchange(self._team, torch.from_numpy(rows[order]), sent.tolist(), received)
+        return order, asked.numpy(), sent.tolist(), received
+
+
+def _exchange(team: Team, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+    """Send each process in turn so many of `rows`, and receive so many from each."""
+    arrived = rows.new_empty(sum(received), *rows.shape[1:])
+    team.call("all_to_all_single", arrived, rows, received, sent)
+    return arrived

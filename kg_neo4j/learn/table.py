@@ -29,6 +29,16 @@ class Penalty(NamedTuple):
     """2 if a magnitude is that of a complex number."""
 
 
+def flattened(gradients: Sequence[Gradient], penalty: Penalty) -> tuple[np.ndarray, Tensor]:
+    """All the ids in one list, and a row of values for each, with the penalty's gradient added."""
+    for _, rows, values in gradients if penalty.weight else ():
+        numbers = rows[:, : penalty.first].unflatten(-1, (penalty.parts, -1))
+        sizes = numbers.abs() if penalty.parts == 1 else numbers.norm(dim=-2, keepdim=True)
+        values[:, : penalty.first] += (numbers * sizes).flatten(-2) * penalty.weight
+    ids = np.concatenate([each.ids.ravel() for each in gradients])
+    return ids, torch.cat([each.values.flatten(0, 1) for each in gradients])
+
+
 class Table:
     def __init__(self, weights: Tensor) -> None:
         self.weights = weights
@@ -71,13 +81,11 @@ class Table:
                 count = _add_up(*arrays, np.float32(penalty.weight), *penalty[1:], self._places, touched, sums, count)
             _descend(self.weights.numpy(), self._squares.numpy(), self._places, touched[:count], sums, np.float32(rate))
             return
-        for _, rows, values in gradients if penalty.weight else ():
-            numbers = rows[:, : penalty.first].unflatten(-1, (penalty.parts, -1))
-            values[:, : penalty.first] += (numbers * numbers.norm(dim=-2, keepdim=True)).flatten(-2) * penalty.weight
-        ids, places = np.unique(np.concatenate([each.ids.ravel() for each in gradients]), return_inverse=True)
+        ids, values = flattened(gradients, penalty)
+        ids, places = np.unique(ids, return_inverse=True)
         total = self.weights.new_zeros(len(ids), self.weights.shape[1])
         # Unlike `index_add_`, this adds in a fixed order on a GPU.
-        total.index_put_((self._index(places),), torch.cat([each.values.flatten(0, 1) for each in gradients]), True)
+        total.index_put_((self._index(places),), values, True)
         index = self._index(ids)
         self._squares[index] = squares = self._squares[index].addcmul_(total, total)
         self.weights[index] -= rate * total * squares.rsqrt()

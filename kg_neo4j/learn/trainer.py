@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -62,7 +63,8 @@ class Trainer:
         nodes = start(len(range(team.rank, graph.n_nodes, team.size)))
         self.embedding = Embedding(model, Table(nodes.to(device)), Table(relations.to(device)), recipe.inverses)
         if recipe.shapes and model.network_size:
-            self.embedding.network = Table(torch.randn(1, model.network_size, generator=generator).to(device))
+            network = team.agree(torch.randn(1, model.network_size, generator=generator))
+            self.embedding.network = Table(network.to(device))
         self._shards = Shards(self.embedding.nodes, graph.n_nodes, team) if team.size > 1 else None
 
     @property
@@ -109,7 +111,8 @@ class Trainer:
             if not self._shards:
                 used = budget.used
             elif self.steps % MEETING == 0:
-                self._shards.average(self.embedding.relations)
+                for table in self._copies.values():
+                    self._shards.average(table)
                 used, due = self._team.agree((budget.used, checkpoint and checkpoint.due))
                 if checkpoint and due:
                     checkpoint.save(self.steps, qualities)
@@ -128,12 +131,21 @@ class Trainer:
     def _whole(self) -> Embedding:
         if not self._shards:
             return self.embedding
-        self._shards.average(relations := Table(self.embedding.relations.weights.clone()))
-        return replace(self.embedding, nodes=self._shards.whole(), relations=relations)
+        averaged: dict[str, Any] = {name: Table(table.weights.clone()) for name, table in self._copies.items()}
+        for table in averaged.values():
+            self._shards.average(table)
+        return replace(self.embedding, nodes=self._shards.whole(), **averaged)
+
+    @property
+    def _copies(self) -> dict[str, Table]:
+        """The tables that each process of a team holds whole."""
+        return {name: table for name, table in self.embedding.tables.items() if name != "nodes"}
 
     def _batches(self, graph: Graph, only: np.ndarray | None) -> Iterator[batches.Batch]:
         if self.recipe.shapes and only is None:
-            return batches.of_queries(graph, self.recipe.shapes, self.recipe.batch, self.recipe.negatives, self._random)
+            sizes = self.recipe.batch, self.recipe.negatives
+            drawn = batches.of_queries(graph, self.recipe.shapes, *sizes, self._random, self.recipe.groups)
+            return self._shards.spread(drawn) if self._shards else drawn
         edges = both_ways(graph.triples) if only is None else only
         return self._shards.batches(edges, self._draw) if self._shards else self._draw(edges)
 
@@ -149,7 +161,7 @@ class Trainer:
     def step(self, batch: batches.Batch, rate: float) -> float:
         """Update the rows that `batch` names, and return its loss."""
         embedding, model = self.embedding, self.embedding.model
-        anchors = self._shards.anchors if self._shards else embedding.nodes
+        anchors, candidates = batch.holders or (embedding.nodes, embedding.nodes)
         gathered: list[tuple[Table, np.ndarray, Tensor]] = []
 
         def gather(table: Table, ids: np.ndarray) -> Tensor:
@@ -158,7 +170,7 @@ class Trainer:
 
         vectors, relation = replace(embedding, nodes=anchors).embed(batch.query, gather)
         assert relation is not None
-        pool = gather(embedding.nodes, batch.pool)
+        pool = gather(candidates, batch.pool)
         if batch.log_rates is None:
             loss = losses.margin_ranking(model.compare.pairs(vectors, model.project(pool, relation)))
         else:
@@ -173,7 +185,7 @@ class Trainer:
         # Negatives follow the answers in a pool, and pay no penalty. Nor do translations, angles and projections.
         weight = 3 * self.recipe.regularisation / model.compare.sharpness
         for table, gradients in by_table.items():
-            of_nodes = table in (anchors, embedding.nodes)
+            of_nodes = table in (anchors, candidates)
             penalty = Penalty(weight * (of_nodes or not model.distance), vectors.shape[1], model.parts)
             table.update(gradients, penalty, rate)
             if self.recipe.loss == "margin" and of_nodes:

@@ -36,7 +36,7 @@ class _Fused(torch.autograd.Function):
     def forward(context: Any, queries: Tensor, candidates: Tensor) -> Tensor:
         context.arguments = queries.detach().contiguous().numpy(), candidates.detach().contiguous().numpy()
         scores = np.empty((*queries.shape[:2], candidates.shape[1]), np.float32)
-        context.shares = SHARES if scores.size > 500_000 else 1
+        context.shares = SHARES if scores.size * candidates.shape[2] > 3e7 else 1
         list(
             in_parallel(
                 lambda share: _distances(*context.arguments, share, context.shares, scores), range(context.shares)

@@ -19,15 +19,15 @@ class Sampler:
         self._adjacency, self._random = adjacency, random
         self._bounds, self._linked = np.cumsum(np.sqrt(adjacency.degrees)), np.flatnonzero(adjacency.degrees)
 
-    def draw(self, shape: str, size: int) -> tuple[Query, np.ndarray]:
+    def draw(self, shape: str, size: int, groups: int = 1) -> tuple[Query, np.ndarray]:
         """A batch of queries, and one answer to each. A union's branches are drawn as an intersection's."""
         lengths, after = SHAPES[shape]
         query: Query
         if shape in PATHS[1:]:  # Forwards from any node, as people ask. Drawn backwards, most would start at a hub.
-            ends = self._random.choice(self._linked, (1, size))
+            ends = self._random.choice(self._linked, (groups, size))
             query, after = Anchor(ends), lengths[0]
         else:
-            ends = np.searchsorted(self._bounds, self._random.random((1, size)) * self._bounds[-1], "right")
+            ends = np.searchsorted(self._bounds, self._random.random((groups, size)) * self._bounds[-1], "right")
             parts = tuple(self._path_to(ends, length) for length in lengths)
             query = And(parts) if len(parts) > 1 else parts[0]
         for _ in range(after):

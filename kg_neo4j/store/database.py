@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import neo4j
 from neo4j import exceptions
@@ -15,6 +15,9 @@ from kg_neo4j.errors import DatabaseError, InputError, KgError, StatementError
 from kg_neo4j.settings import Connection
 from kg_neo4j.store.interrupts import deferring_interrupts
 
+if TYPE_CHECKING:
+    import numpy as np
+
 OLDEST = (5, 26)
 BATCH = 10_000
 PATIENCE_SECONDS = 75
@@ -22,9 +25,10 @@ PASSING = "Transient|DatabaseError|Terminated|LockClientStopped|TimedOut|EntityN
 """Codes of what a restart, a stalled lock or a node deleted by another writer can cause."""
 T = TypeVar("T")
 C = TypeVar("C")
+S = TypeVar("S", list[Any], "np.ndarray")
 
 
-def batches(items: list[T], size: int = BATCH) -> Iterator[list[T]]:
+def batches(items: S, size: int = BATCH) -> Iterator[S]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 

@@ -60,7 +60,7 @@ def _in_batches(rows: np.ndarray, table: pd.DataFrame) -> list[np.ndarray]:
     """Fewer rows a transaction where they carry long texts."""
     characters = sum(sum(map(len, table[name].to_numpy()[rows])) for name in table) / max(len(rows), 1)
     size = max(1, min(BATCH, int(CHARACTERS_A_BATCH / (1 + characters))))
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+    return list(batches(rows, size))
 
 
 def _present_nodes(database: Database, names: pd.Index, labels: list[tuple[str, ...]]) -> np.ndarray:

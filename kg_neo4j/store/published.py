@@ -4,16 +4,18 @@ A vector names its node by element id, and ids are reused. So it also holds a ha
 plain Cypher can check. It holds no property value.
 """
 
-import secrets
 import string
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
+from kg_neo4j.graph.hashing import mix
 from kg_neo4j.progress import Progress
-from kg_neo4j.store.database import Database, Transaction, batches
+from kg_neo4j.store.database import BATCH, Database, Transaction, batches
 from kg_neo4j.store.nodes import KEY, unchanged
 from kg_neo4j.store.pull import Snapshot
 
@@ -32,15 +34,14 @@ def fingerprint(node: str, keys: str) -> str:
 
 
 def read_published(database: Database) -> dict[str, Any] | None:
-    rows = database.rows("MATCH (model:KgNeo4jPublished) RETURN model {.set, .digest, .settings, .candidates, .dim}")
+    rows = database.rows("MATCH (model:KgNeo4jPublished) RETURN properties(model)")
     return rows[0][0] if rows else None
 
 
 def write_vectors(
-    database: Database, snapshot: Snapshot, nodes: np.ndarray, vectors: np.ndarray, progress: Progress
-) -> tuple[str, int]:
-    """Add a new set, which no lookup uses yet. Returns its name, and how many nodes could be told apart."""
-    name, written = secrets.token_hex(6), 0
+    database: Database, name: str, snapshot: Snapshot, nodes: np.ndarray, vectors: np.ndarray, progress: Progress
+) -> int:
+    """Make the set `name` hold these nodes, by writing what differs. Returns how many could be told apart."""
     database.change_schema("CREATE INDEX kgNeo4jVectorNodes IF NOT EXISTS FOR (v:KgNeo4jVector) ON v.node")
     database.change_schema("CREATE INDEX kgNeo4jVectorKinds IF NOT EXISTS FOR (v:KgNeo4jVector) ON v.kind")
     database.rows("CALL db.awaitIndex('kgNeo4jVectorNodes')")
@@ -50,19 +51,34 @@ def write_vectors(
         f"WITH model, n, row, coalesce({KEY}, "
         "head([key IN ['id', 'name', 'title'] WHERE key IN plain | [key]]), plain) AS keys "
         "WHERE size(keys) > 0 MERGE (v:KgNeo4jVector {node: elementId(n), set: $set}) "
-        f"SET v.kind = row[1], v.keys = keys, v.check = {fingerprint('n', 'keys')} "
+        f"SET v.kind = row[1], v.stamp = row[3], v.keys = keys, v.check = {fingerprint('n', 'keys')} "
         "WITH v, row CALL db.create.setNodeVectorProperty(v, 'vector', row[2]) RETURN count(v)"
     )
 
+    stamps = mix(snapshot.ids, snapshot.checks, np.array([crc32(row) for row in vectors])).view(np.int64)
+
     def work(transaction: Transaction, some: np.ndarray) -> int:
         some = some[unchanged(transaction, snapshot.reading, snapshot.ids[some], snapshot.checks[some])]
-        rows = zip(snapshot.ids[some].tolist(), snapshot.graph.kind[some].tolist(), vectors[some].tolist(), strict=True)
-        return transaction.value(statement, rows=list(rows), set=name, alphabet=ALPHABET, keys=snapshot.reading.keys)
+        columns = (each[some].tolist() for each in (snapshot.ids, snapshot.graph.kind, vectors, stamps))
+        rows = list(zip(*columns, strict=True))
+        return transaction.value(statement, rows=rows, set=name, alphabet=ALPHABET, keys=snapshot.reading.keys)
 
-    for start in range(0, len(nodes), VECTORS_A_TRANSACTION):
-        written += database.write(partial(work, some=nodes[start : start + VECTORS_A_TRANSACTION]))
-        progress("Publishing vectors", min(1, (start + VECTORS_A_TRANSACTION) / len(nodes)))
-    return name, written
+    had = np.array(database.rows("MATCH (v:KgNeo4jVector {set: $set}) RETURN collect(v.stamp)", set=name)[0][0], int)
+    lacking = nodes[~np.isin(stamps[nodes], had)]
+    parts, held = batches(lacking[np.argsort(snapshot.ids[lacking])], VECTORS_A_TRANSACTION), len(nodes) - len(lacking)
+    with ThreadPoolExecutor(2) as pool:
+        for done, count in enumerate(pool.map(lambda some: database.write(partial(work, some=some)), parts), 1):
+            held += count
+            progress("Publishing vectors", min(1, done * VECTORS_A_TRANSACTION / len(lacking)))
+    if outdated := had[~np.isin(had, stamps[nodes])].tolist():
+        _remove(database, "v.set = $set AND v.stamp IN $stamps", set=name, stamps=outdated)
+    return held
+
+
+def _remove(database: Database, which: str, **parameters: Any) -> None:
+    statement = f"MATCH (v:KgNeo4jVector) WHERE {which} AND NOT (v)--() WITH v LIMIT {BATCH} DELETE v RETURN count(*)"
+    while database.write(lambda transaction: transaction.value(statement, **parameters)) == BATCH:
+        pass
 
 
 def switch(database: Database, model: Mapping[str, Any], parts: Mapping[str, list[dict[str, Any]]]) -> None:
@@ -77,19 +93,17 @@ def switch(database: Database, model: Mapping[str, Any], parts: Mapping[str, lis
                 transaction.rows(f"UNWIND $rows AS row CREATE (r:{label}) SET r = row", rows=some)
 
     database.write(work)
-    stale = "MATCH (v:KgNeo4jVector) WHERE v.set <> $set AND NOT (v)--() WITH v LIMIT 10000 DELETE v RETURN count(*)"
-    while database.write(lambda transaction: transaction.value(stale, set=model["set"])):
-        pass
+    _remove(database, "v.set <> $set", set=model["set"])
 
 
-def finish(database: Database, candidates: int, digest: str | None) -> None:
-    """Lookups take `candidates` from the index, or with 0 compare every node. Without `digest`, more is to be done."""
-    statement = "MATCH (model:KgNeo4jPublished) SET model.candidates = $candidates, model.digest = $digest"
-    database.write(lambda transaction: transaction.rows(statement, candidates=candidates, digest=digest))
+def finish(database: Database, candidates: int, **notes: Any) -> None:
+    """Lookups take `candidates` from the index, or with 0 compare every node."""
+    statement = "MATCH (model:KgNeo4jPublished) SET model += $notes, model.candidates = $candidates"
+    database.write(lambda transaction: transaction.rows(statement, candidates=candidates, notes=notes))
 
 
 def drop_index(database: Database) -> None:
-    finish(database, 0, None)
+    finish(database, 0, digest=None, basis=None)
     database.change_schema(f"DROP INDEX {INDEX} IF EXISTS")
 
 
