@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import COMMAND, run, scratch_home
-from synthetic import generate, write_files
+from synthetic import NEWCOMERS, generate, write_files
 
 import kg_neo4j
 from kg_neo4j.store.database import open_driver
@@ -31,7 +31,6 @@ BOX_SECONDS_AN_EDGE = 60e-6  # Boxes that have learnt nothing would get no vecto
 QUESTION = "MATCH (:Person {id: $id})-[:KNOWS]->()-[:WORKS_AT]->(c) RETURN c"
 FRIENDS_OF_FRIENDS = "MATCH (:Person {id: $id})-[:KNOWS*2]-(p) RETURN p.id, count(*) AS n ORDER BY n DESC LIMIT 10"
 PATHS = "MATCH p = (:Person {id: $id})-[*..3]-(:Person {id: $other}) RETURN p LIMIT 5"
-NEWCOMERS = "MATCH (p:Person) WITH p LIMIT $n CREATE (:Person {id: randomUUID()})-[:KNOWS]->(p)"
 
 
 def seconds(work):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from common import COMMAND, outcomes, run, scratch_home
-from synthetic import bulk_import, generate
+from synthetic import NEWCOMERS, bulk_import, generate
 
 from kg_neo4j.completion import answers
 from kg_neo4j.completion.pipeline import Completion
@@ -100,6 +100,10 @@ def complete(graph, hidden, connection):
     commands["explain"] = ["explain", start, graph.types[kind], end]
     commands["query"] = ["query", f"MATCH {start}-[:{graph.types[kind]}]->()<-[:{graph.types[kind]}]-(x) RETURN x.id"]
     print("  " + ", ".join(f"{name} {run(*COMMAND, *each)[1]:.1f} s" for name, each in commands.items()), flush=True)
+    if "KNOWS" in graph.types:
+        with open_driver(connection) as driver:
+            driver.execute_query(NEWCOMERS, n=graph.n_nodes // 1000)
+        print(f"  an update {run(*COMMAND, 'complete')[1]:.1f} s", flush=True)
 
 
 if arguments.graph:

@@ -19,6 +19,7 @@ from kg_neo4j.store.local.server import JAVA_OPTIONS
 
 LABELS = {"City": 0.03, "Company": 0.1, "Paper": 0.32, "Person": 0.5, "Topic": 0.05}
 COMMUNITY = 200
+NEWCOMERS = "MATCH (p:Person) WITH p LIMIT $n CREATE (:Person {id: randomUUID()})-[:KNOWS]->(p)"
 
 
 class _World:

@@ -11,6 +11,7 @@ import pandas as pd
 
 import kg_neo4j
 from kg_neo4j.cli import complete, main
+from kg_neo4j.cli.screen import print_table
 from kg_neo4j.settings import configured_connection
 from kg_neo4j.store.database import open_driver
 
@@ -168,3 +169,10 @@ def test_demo_keeps_to_its_own_server(run, driver, connected, cypher, tmp_path, 
     finally:
         for server in servers:
             server.stop()
+
+
+def test_a_long_table_is_printed_whole_and_as_text(capsys):
+    frame = pd.DataFrame({"name": [f"{{0}} [bold]\x1b{number}" for number in range(1500)], "count": range(1500)})
+    print_table(frame, {"name": "The\nname", "count": "Count"})
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0].split(), lines[1500], len(lines)) == (["The", "name", "Count"], "{0} [bold] 1499  1,499", 1502)

@@ -8,7 +8,7 @@ from strategies import NODES, build, edge_lists, graphs
 
 from kg_neo4j.completion.holdout import hold_out
 from kg_neo4j.graph.adjacency import Adjacency, both_ways
-from kg_neo4j.graph.arrays import ordering
+from kg_neo4j.graph.arrays import find, ordering
 from kg_neo4j.graph.folds import positions
 from kg_neo4j.graph.schema import Schema
 
@@ -87,3 +87,12 @@ def test_a_fact_stored_twice_is_held_out_whole():
         pairs = {(h, t) for h, _, t in graph.triples[held].tolist()}
         assert pairs
         assert pairs == {(t, h) for h, t in pairs}
+
+
+@given(st.integers(0, 99))
+def test_finding_in_a_long_array_keeps_the_order_asked(seed):
+    wanted = np.random.default_rng(seed).integers(-5, 700_000, 1_500)
+    assert (
+        find(np.arange(0, 600_000, 2), wanted)
+        == np.where((wanted % 2 == 0) & (wanted >= 0) & (wanted < 600_000), wanted // 2, -1)
+    ).all()

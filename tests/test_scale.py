@@ -10,7 +10,8 @@ from planted import company
 import kg_neo4j
 from kg_neo4j import machine
 from kg_neo4j.answer.regions import train_on_queries
-from kg_neo4j.completion import answers, holdout, pipeline, sieve
+from kg_neo4j.completion import answers, holdout, pipeline, sieve, update
+from kg_neo4j.completion.carry import Change
 from kg_neo4j.completion.pipeline import Completion
 from kg_neo4j.completion.stage import Stage
 from kg_neo4j.errors import InputError
@@ -149,3 +150,20 @@ def test_boxes_learn_in_many_small_batches(town, monkeypatch):
         np.vstack([graph.triples, np.array(hidden) // [1, 2, 1]]), graph.types, graph.identity, [()] * len(ids)
     )[0]
     assert metrics(filtered_ranks(model.embedding, np.array(hidden), Adjacency.of(whole)))["hits_at_10"] > 0.5
+
+
+def test_an_update_that_looks_only_near_the_change_comes_to_the_same(world, monkeypatch):
+    graph = world.tables().graph()[0]
+    fitted = Completion(graph, Training(time_budget=4)).predict()
+    sure = fitted.predictions[: len(fitted.predictions.reasons)]
+    person = sure.triples[sure.triples[:, 1] == graph.types.index("LIVES_IN")][0, 0]
+    change = Change(graph, graph.with_triples(graph.triples[(graph.triples[:, ::2] != person).all(1)]))
+    everywhere = update.update(fitted, change, silent).predictions
+    monkeypatch.setattr(update, "ALL_RESCORED", 0)
+    near = update.update(fitted, change, silent).predictions
+    first, second = (
+        {tuple(edge): (chance, *why) for edge, chance, why in zip(*vars(each).values(), strict=False)}
+        for each in (everywhere, near)
+    )
+    assert not any(person in edge[::2] for edge in second)
+    assert sum(second.get(edge) == said for edge, said in first.items()) > 0.85 * max(len(first), len(second))

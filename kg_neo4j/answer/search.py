@@ -112,6 +112,7 @@ class Search:
             nodes = np.flatnonzero((values > 0) & self._of_kinds(sources))
             if len(nodes) > BEAM:
                 nodes = nodes[np.argpartition(-values[nodes], BEAM)[:BEAM]]
+            nodes = nodes[np.argsort(-values[nodes], kind="stable")]  # Most later chains then need no place.
             for block, scores in self.embedding.blocks(nodes, relation):
                 chances = self._chances_of(nodes[block], relation, scores, self._of_kinds(targets))
                 _follow_inferred(values, before, relation, nodes[block], chances, arrivals)
@@ -191,7 +192,7 @@ def _follow_inferred(
     values: np.ndarray, before: Arrivals, relation: int, nodes: np.ndarray, chances: np.ndarray, arrivals: Arrivals
 ) -> None:
     second, rest = arrivals.value[:, 1], arrivals.rest
-    for row in np.argsort(-values[nodes]):
+    for row in range(len(nodes)):
         node = nodes[row]
         back, otherwise = _leaving(values, before, relation, node)
         for end in range(chances.shape[1]):

@@ -19,6 +19,9 @@ from kg_neo4j.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+MOST_DRAWN, WIDEST_PADDED = 300, 60
+"""rich takes a third of a millisecond a row, so a longer table is only padded, and not wrapped."""
+
 
 def interactive() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
@@ -73,13 +76,21 @@ def print_table(frame: "pd.DataFrame", headings: Mapping[str, str], *, digits: i
     from rich.text import Text
 
     numbers = set(frame.select_dtypes("number"))
+    cells = frame[list(headings)].astype(object).where(frame.notna(), "").itertuples(index=False)
+    rows = [[plain(value, digits) for value in row] for row in cells]
+    if len(rows) > MOST_DRAWN:
+        rows.insert(0, [heading.replace("\n", " ") for heading in headings.values()])
+        widths = [min(max(map(len, column)), WIDEST_PADDED) for column in zip(*rows, strict=True)]
+        line = "  ".join(f"{{:{'<>'[name in numbers]}{width}}}" for name, width in zip(headings, widths, strict=True))
+        click.echo("".join(line.format(*row).rstrip() + "\n" for row in rows), err=err)
+        return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, heading in headings.items():
         table.add_column(
             Text(heading), justify="right" if name in numbers else "left", no_wrap=name in numbers, overflow="fold"
         )
-    for row in frame[list(headings)].astype(object).where(frame.notna(), "").itertuples(index=False):
-        table.add_row(*(Text(plain(value, digits)) for value in row))
+    for row in rows:
+        table.add_row(*map(Text, row))
     console = Console(stderr=err)
     if not console.is_terminal:
         console.width = 200

@@ -21,7 +21,7 @@ FEATURES = ["best_new", "all_new", "all_stored", "mean_stored"]
 MASKED = -1e9
 LARGE_POOL = 20_000
 MANY_QUESTIONS = 5_000
-"""Scoring a pool for this many questions costs about as much as indexing it."""
+"""Scoring a pool of that size for this many questions costs about as much as indexing it. A huge one needs a fifth."""
 MOST_OF = 0.8
 """A pool with this share of its labels' nodes goes through the index of them all, which many relations share."""
 
@@ -77,7 +77,7 @@ class Answerer:
             pool = usual
         key = hash(pool.tobytes()), relation if embedding.model.projects else -1
         self._asked[key] += questions
-        if self._asked[key] >= MANY_QUESTIONS and key not in self._indexes:
+        if self._asked[key] >= MANY_QUESTIONS * (0.2 + 0.8 * LARGE_POOL / len(pool)) and key not in self._indexes:
             from kg_neo4j.learn.index import Index
 
             self._indexes[key] = Index(embedding, relation, pool)

@@ -33,6 +33,11 @@ BUSY = 20
 """A node that has this many edges for each that changed is not asked again, except where the change is."""
 ENOUGH_TO_JUDGE = 100
 RESCORED_FROM = 0.15
+ALL_RESCORED = 20_000
+"""Where more predictions are that likely, only those near the change are scored again."""
+HUB = 100
+DILUTED = 1_000
+"""One edge more or less among this many of a node and relation says nothing new about that node."""
 STEADY = 0.03
 """A confidence that moves by less stays as it was, so that the edge is not written again."""
 
@@ -51,7 +56,8 @@ def needs_refit(fitted: Fitted, change: Change) -> bool:
     graph = fitted.graph
     linked = np.bincount(graph.triples[:, ::2].ravel(), minlength=graph.n_nodes) > 0
     new = new[(new.min(1) >= 0) & linked[new[:, ::2]].all(1)]
-    foreseen = np.isin([graph.pack(*new.T), graph.pack(*new.T[::-1])], graph.pack(*fitted.predictions.triples.T)).any(0)
+    predicted = np.sort(graph.pack(*fitted.predictions.triples.T))
+    foreseen = (find(predicted, graph.pack(*new.T)) >= 0) | (find(predicted, graph.pack(*new.T[::-1])) >= 0)
     expected = fitted.quality["held_out_found"].to_numpy()[new[:, 1]].sum()
     return bool(len(new) >= ENOUGH_TO_JUDGE and foreseen.sum() < expected / 2)
 
@@ -74,19 +80,36 @@ def _questions(stage: Stage, edges: np.ndarray) -> Iterator[tuple[int, np.ndarra
         yield relation, asked[much | (find(slots, stage.adjacency.slots(asked, relation)) >= 0)], pool
 
 
+def _near(stage: Stage, edges: np.ndarray) -> np.ndarray:
+    """Mark the ends of the changed `edges`, and their neighbours but for hubs. Most paths over one end there."""
+    adjacency, (nodes, relations, _) = stage.adjacency, both_ways(edges).T
+    nodes, relations = nodes[nodes >= 0], relations[nodes >= 0].clip(0)
+    places, counts = np.unique(adjacency.slots(nodes, relations), return_inverse=True, return_counts=True)[1:]
+    marks = np.zeros(stage.graph.n_nodes, bool)
+    marks[nodes[adjacency.filled(nodes, relations) < DILUTED * counts[places]]] = True
+    heads, _, tails = stage.graph.triples.T
+    beside = np.append(tails[marks[heads]], heads[marks[tails]])
+    marks[beside[adjacency.degrees[beside] < HUB]] = True
+    return marks
+
+
 def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     """Ask again at the nodes that gained or lost an edge, and score those answers and the likelier old ones."""
     progress(STAGE, 0)
     live = Live.of(carry_over(fitted, change))
     stage, graph, schema = live.stage, change.after, live.stage.schema
     gone = change.forward(change.before.triples[change.reverse.added])
-    questions = _questions(stage, np.concatenate([graph.triples[change.added], gone]))
+    changed = np.concatenate([graph.triples[change.added], gone])
+    questions = _questions(stage, changed)
     found = suggest(stage, questions, WIDTHS, part(progress, STAGE, 0.2, 0.5), growing=False).candidates(stage)
 
     old, was = change.forward(fitted.predictions.triples), fitted.predictions.confidence
     rows = np.flatnonzero(old.min(1) >= 0)
     old, was = old[rows], was[rows]
-    facts, features = live.facts(np.concatenate([found.triples, old[was >= RESCORED_FROM]]), found)
+    again = was >= RESCORED_FROM
+    if again.sum() > ALL_RESCORED:
+        again &= _near(stage, changed)[old[:, ::2]].any(1)
+    facts, features = live.facts(np.concatenate([found.triples, old[again]]), found)
     confidence = live.fitted.calibration.confidence(facts.scored.scores, facts.scored.groups)
     places = find(facts.keys, schema.facts(old))
     kept = (places < 0) & schema.admits(old, graph, stage.adjacency)
@@ -100,7 +123,7 @@ def update(fitted: Fitted, change: Change, progress: Progress) -> Fitted:
     # A prediction that stays as it was keeps its reason, unless the types have new numbers.
     reasons, earlier = np.empty((len(sure), WIDTH), np.int32), np.full(len(triples), -1)
     if graph.types == change.before.types:
-        earlier[places[steady]] = rows[steady]
+        earlier[places[steady]], earlier[len(facts.triples) :] = rows[steady], rows[kept]
     lacking = (earlier[sure] < 0) | (earlier[sure] >= len(fitted.predictions.reasons))
     reasons[~lacking] = fitted.predictions.reasons[earlier[sure[~lacking]]]
     anew = sure[lacking]

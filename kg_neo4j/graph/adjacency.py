@@ -14,8 +14,10 @@ from kg_neo4j.graph.graph import Graph
 
 def both_ways(triples: np.ndarray) -> np.ndarray:
     """Each (head, type, tail) as (head, relation, tail), then each again as (tail, inverse relation, head)."""
-    forward = triples * np.array([1, 2, 1], triples.dtype)
-    return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], triples.dtype)])
+    edges = np.empty((2, len(triples), 3), triples.dtype)
+    for back, (nodes, types, others) in enumerate([triples.T, triples.T[::-1]]):
+        edges[back, :, 0], edges[back, :, 1], edges[back, :, 2] = nodes, 2 * types + back, others
+    return edges.reshape(-1, 3)
 
 
 def as_triples(nodes: np.ndarray, relations: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
+CACHED = 200_000
+"""In a longer array, a search misses the CPU's cache so often that it pays to sort what is wanted."""
 T = TypeVar("T")
 
 
@@ -42,6 +44,10 @@ def find(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The position of each wanted value, or -1."""
     if not len(ordered):
         return np.full(np.shape(wanted), -1)
+    if len(ordered) > CACHED and np.ndim(wanted) == 1 and len(wanted) > 1_000 and (wanted[1:] < wanted[:-1]).any():
+        order, places = np.argsort(wanted), np.empty(len(wanted), np.int64)
+        places[order] = find(ordered, wanted[order])
+        return places
     places = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
     return np.where(ordered[places] == wanted, places, -1)
 
