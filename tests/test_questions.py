@@ -157,8 +157,9 @@ def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, 
     for module in (publish, box_lookup):
         monkeypatch.setattr(module, "FEW", 100)
     before = cypher("MATCH (n) RETURN properties(n)")
-    for _ in range(2):
-        done = kg_neo4j.publish(loaded, **QUICK)
+    kg_neo4j.publish(loaded, **QUICK)
+    cypher("DROP INDEX kgNeo4jVectors")
+    done = kg_neo4j.publish(loaded, **QUICK)
     assert cypher("MATCH (v:KgNeo4jVector) RETURN count(v)") == [(done.vectors,)] == [(len(before),)]
     assert done.candidates
     assert done.recall >= 0.95

@@ -57,6 +57,8 @@ def publish(pulled: Pulled) -> Published:
     published.switch(database, model | {"set": name, "settings": json.dumps(settings), "candidates": candidates}, parts)
     if recall is None and held > FEW:
         candidates, recall = _try_index(pulled, regions)
+    elif candidates:  # In case someone has dropped it.
+        published.build_index(database, regions.model.recipe.dim)
     published.finish(database, candidates, recall=recall, basis=basis, digest=_digest(pulled))
     return Published(held, len(nodes) - held, candidates, recall)
 
