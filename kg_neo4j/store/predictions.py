@@ -197,11 +197,13 @@ def _counted(transaction: Transaction, statement: str, rows: pd.DataFrame, *more
 def _stored(transaction: Transaction, batch: pd.DataFrame) -> np.ndarray:
     """Mark the edges that the user has added since the pull."""
     (places, names), marks = pd.factorize(batch["type"]), np.zeros(len(batch), bool)
+    # As a plain MATCH, Neo4j would go through every edge of a hub.
+    edge = f"[r:{'|'.join(map(quote, names))} WHERE type(r) = name]"
     found = transaction.value(
         "UNWIND range(0, size($sources) - 1) AS i "
         "MATCH (a) WHERE id(a) = $sources[i] MATCH (b) WHERE id(b) = $targets[i] "
-        f"MATCH (a)-[r:{'|'.join(map(quote, names))}]-(b) "
-        "WHERE type(r) = $types[$places[i]] AND ($once[i] OR startNode(r) = a) RETURN collect(i)",
+        f"WITH i, a, b, $types[$places[i]] AS name RETURN collect(CASE WHEN EXISTS {{ (a)-{edge}->(b) }} "
+        f"OR ($once[i] AND EXISTS {{ (a)<-{edge}-(b) }}) THEN i END)",
         sources=batch["source"].tolist(),
         targets=batch["target"].tolist(),
         places=places.tolist(),
