@@ -133,6 +133,7 @@ def measure(graph, home):
             lambda v=verb: getattr(kg_neo4j, v)(driver, types=["WORKS_AT" if v == "reject" else "WROTE"]),
             again=False,
         )
+    grow()
     row(["complete"], lambda: kg_neo4j.complete(driver), again=False, name="complete after a change", between=grow)
     row(["undo", "--yes"], lambda: kg_neo4j.undo(driver), again=False)
     driver.close()
