@@ -13,7 +13,6 @@ from typing import Any
 import click
 
 from kg_neo4j.cli.commands import (
-    check,
     complete,
     db,
     demo,
@@ -94,7 +93,7 @@ for command in (
     load.load,
     evaluate.inspect,
     complete.complete,
-    table_only(check.check, "output", "yes"),
+    table_only(review.check, "output", "yes"),
     table_only(forecast.forecast, "missing-share", "synonyms", "min-confidence", "fold"),
     predict.train,
     predict.predict,

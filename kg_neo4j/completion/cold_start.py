@@ -17,10 +17,10 @@ from kg_neo4j.completion.ranking.features import FeatureBuilder
 from kg_neo4j.completion.ranking.ranker import Examples, Ranker, assign_networks, fit_ranker
 from kg_neo4j.evidence.base import Breadth, LinkQueries
 from kg_neo4j.evidence.degrees import POPULAR
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.evidence.reasons import CASES, HELD, KIND, NO_REASON, Evidence, no_reasons
 from kg_neo4j.evidence.registry import WITHOUT_EDGES, EvidenceSet
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.relations import backward, forward, inverse, type_of
 from kg_neo4j.runtime.arrays import find, grouped
 from kg_neo4j.runtime.hashing import uniform

@@ -17,11 +17,12 @@ from kg_neo4j.completion.candidates.generate import Candidates, retrieve
 from kg_neo4j.completion.candidates.pruning import Pruning, fit_pruning
 from kg_neo4j.completion.checks import require_shape
 from kg_neo4j.completion.cold_start import fit_cold_start
-from kg_neo4j.completion.lessons import Fold, Lessons, learn
+from kg_neo4j.completion.folds import LEARNING, Fold, each_fold
+from kg_neo4j.completion.lessons import FoldCandidates, Lessons, learn
 from kg_neo4j.completion.model import EXPLAINED_FROM, Fitted, Predictions
 from kg_neo4j.completion.ranking.features import FeatureBuilder
 from kg_neo4j.completion.scorer import Scorer
-from kg_neo4j.datasets.holdout import Holdout, hold_out, traces_of
+from kg_neo4j.datasets.holdout import Holdout, hold_out
 from kg_neo4j.evidence.context import EvidenceContext
 from kg_neo4j.evidence.registry import EvidenceSet
 from kg_neo4j.graph.adjacency import Adjacency
@@ -38,7 +39,6 @@ from kg_neo4j.training.hyperparameters import BRIEF_EPOCHS, choose
 from kg_neo4j.training.metrics import held_out_quality
 from kg_neo4j.training.trainer import Trainer
 
-LEARNING = "Learning from held-out edges"
 PREDICTING = "Predicting"
 MANY_FOLDS = 5
 STANDS_OUT = 0.25
@@ -103,27 +103,20 @@ class Completion:
         self._embedding = trainer.train(graph, budget.share(0.9), progress, epochs=epochs, pace=0.5)
         self._embedding.forget_optimiser()
 
-    def _run_folds(self, holdout: Holdout, budget: Budget) -> tuple[list[Fold], Trainer]:
+    def _run_folds(self, holdout: Holdout, budget: Budget) -> tuple[list[FoldCandidates], Trainer]:
         """Each fold that there is time for, and the last one's trainer."""
         device = choose_device(self._training.device)
-        count = len(holdout.folds)
-        folds = []
-        for number, held in enumerate(holdout.folds):
-            if self._workers.broadcast(number > 0 and budget.left < budget.elapsed / number):
-                break
-            progress = part(self._progress, LEARNING, number / count, (number + 1) / count)
+        found = []
+        for fold in each_fold(self._graph, holdout.folds, budget, self._progress, self._workers):
             trainer = Trainer(self._graph, self._recipe, self._training.seed, device, self._workers, self._folder)
-            folds.append(self._run_fold(trainer, held, holdout, budget, progress))
-        self._progress(LEARNING, 1)
-        return folds, trainer
+            found.append(self._run_fold(fold, trainer, holdout, budget))
+        return found, trainer
 
-    def _run_fold(
-        self, trainer: Trainer, held: np.ndarray, holdout: Holdout, budget: Budget, progress: Progress
-    ) -> Fold:
+    def _run_fold(self, fold: Fold, trainer: Trainer, holdout: Holdout, budget: Budget) -> FoldCandidates:
         graph = self._graph
         workers = self._workers
-        rest = graph.select(~held & ~traces_of(graph, held))
-        quality = held_out_quality(rest, graph.triples[held], workers) if self._recipe.epochs > BRIEF_EPOCHS else None
+        _, rest, held, progress = fold
+        quality = held_out_quality(rest, held, workers) if self._recipe.epochs > BRIEF_EPOCHS else None
         embedding = trainer.train(rest, budget.share(0.5), part(progress, LEARNING, 0, 0.7), quality=quality)
 
         adjacency = Adjacency.of(rest)
@@ -138,7 +131,7 @@ class Completion:
 
         own = replace(candidates, triples=candidates.triples[workers.part(len(candidates.triples))])
         features = workers.gather(FeatureBuilder(evidence)(own, part(progress, LEARNING, 0.85, 1)))
-        return Fold(candidates.triples, self._schema.groups(candidates.triples, rest), features)
+        return FoldCandidates(candidates.triples, self._schema.groups(candidates.triples, rest), features)
 
     def _evidence(self, adjacency: Adjacency, schema: Schema, embedding: Embedding) -> EvidenceSet:
         context = EvidenceContext(schema.graph, adjacency, schema, embedding, self._training.seed, self._recipe.effort)

@@ -19,7 +19,7 @@ from kg_neo4j.runtime.progress import Budget, Progress
 from kg_neo4j.settings import Training
 
 
-class Fold(NamedTuple):
+class FoldCandidates(NamedTuple):
     """The candidates of a graph with some edges held out."""
 
     triples: np.ndarray
@@ -40,7 +40,12 @@ class Lessons:
 
 
 def learn(
-    schema: Schema, holdout: Holdout, folds: list[Fold], training: Training, budget: Budget, progress: Progress
+    schema: Schema,
+    holdout: Holdout,
+    folds: list[FoldCandidates],
+    training: Training,
+    budget: Budget,
+    progress: Progress,
 ) -> Lessons:
     graph = schema.graph
     examples = _examples(schema, holdout, folds, training.seed)
@@ -64,7 +69,7 @@ def learn(
     return Lessons(ranker, calibration, scale, quality, reliability(calibration, scored, holdout), promising)
 
 
-def _examples(schema: Schema, holdout: Holdout, folds: list[Fold], seed: int) -> Examples:
+def _examples(schema: Schema, holdout: Holdout, folds: list[FoldCandidates], seed: int) -> Examples:
     triples = np.concatenate([fold.triples for fold in folds])
     types = triples[:, 1]
     held = schema.graph.has(triples)
@@ -73,7 +78,7 @@ def _examples(schema: Schema, holdout: Holdout, folds: list[Fold], seed: int) ->
     return Examples(features, types, held, np.log(holdout.share)[types], assign_networks(schema.graph, triples, seed))
 
 
-def _taken_features(folds: list[Fold], n_rows: int) -> np.ndarray:
+def _taken_features(folds: list[FoldCandidates], n_rows: int) -> np.ndarray:
     """All in one array. They are moved out of the folds, since a copy would be the run's peak of memory."""
     if len(folds) == len(folds[0].features) == 1:
         return folds[0].features.pop()
@@ -87,7 +92,7 @@ def _taken_features(folds: list[Fold], n_rows: int) -> np.ndarray:
     return features
 
 
-def _facts(schema: Schema, fold: Fold, held_mask: np.ndarray, scores: np.ndarray) -> tuple[Facts, np.ndarray]:
+def _facts(schema: Schema, fold: FoldCandidates, held_mask: np.ndarray, scores: np.ndarray) -> tuple[Facts, np.ndarray]:
     """A fold's facts, and a mask of those that were held out."""
     held = schema.graph.select(held_mask)
     is_held = held.has(fold.triples)

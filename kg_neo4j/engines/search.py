@@ -23,7 +23,7 @@ from kg_neo4j.graph.schema import Schema
 from kg_neo4j.queries.plan import folded, relations_of
 from kg_neo4j.queries.tree import All, Either, Nodes, Query, Step
 from kg_neo4j.runtime.arrays import find, spans
-from kg_neo4j.runtime.kernels import kernel
+from kg_neo4j.runtime.kernels import kernel, subroutine
 
 BEAM_RANGE = (4, 64)
 SCORES_A_HOP = 1_000_000
@@ -205,7 +205,7 @@ def _targets_of(schema: Schema, linked: np.ndarray, relation: int) -> np.ndarray
     return np.flatnonzero(_sources_of(schema, inverse(relation)) & linked)
 
 
-@kernel
+@subroutine
 def _leaving(values: np.ndarray, before: Arrivals, relation: int, node: int) -> tuple[int, float]:
     """The node that this one must not go back to along the edge that it came by, and its value by its other edges."""
     if not len(before.rest) or before.relation[node, 0] != relation ^ 1 or before.value[node, 0] == 0:
@@ -215,7 +215,7 @@ def _leaving(values: np.ndarray, before: Arrivals, relation: int, node: int) -> 
     return before.node[node, 0], values[node] * rest / (best + rest * (1 - best))
 
 
-@kernel
+@subroutine
 def _arrive(arrivals: Arrivals, node: int, relation: int, end: int, chance: float, value: float) -> None:
     lesser = min(value, arrivals.value[end, 0])
     arrivals.rest[end] += lesser * (1 - arrivals.rest[end])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from kg_neo4j.evaluation.patterns import Patterns, measure
 from kg_neo4j.graph.expressiveness import EXPRESSES
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.graph.patterns import Patterns, measure
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kg_neo4j.datasets.holdout import hold_out
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.relations import backward, forward
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.runtime.arrays import largest_products

@@ -10,25 +10,27 @@ from torch import Tensor
 
 from kg_neo4j.completion.candidates.generate import suggest
 from kg_neo4j.completion.checks import FEWEST_EXAMPLES
+from kg_neo4j.completion.folds import each_fold
 from kg_neo4j.completion.ranking.features import FeatureBuilder
 from kg_neo4j.completion.ranking.ranker import NETWORKS, Examples, Ranker, fit_ranker
 from kg_neo4j.datasets.folds import positions, together
 from kg_neo4j.datasets.splits import Split
 from kg_neo4j.evidence.base import Breadth, LinkQueries
 from kg_neo4j.evidence.context import EvidenceContext
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.evidence.registry import EvidenceSet
 from kg_neo4j.graph.adjacency import as_triples, both_ways
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.index import derive
 from kg_neo4j.graph.relations import is_backward
+from kg_neo4j.graph.schema import Schema
 from kg_neo4j.runtime.arrays import pair_keys, spans
 from kg_neo4j.runtime.hashing import mix
 from kg_neo4j.runtime.progress import Budget, Progress, part
 from kg_neo4j.settings import Training
 from kg_neo4j.training.embedding import Embedding
 from kg_neo4j.training.from_scratch import train_from_scratch
-from kg_neo4j.training.hyperparameters import choose
+from kg_neo4j.training.hyperparameters import Hyperparameters, choose
 from kg_neo4j.training.metrics import NodeScorer
 
 BREADTH = Breadth(embedding=40, others=14, grows=True)
@@ -115,23 +117,13 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
     evidence = _evidence(train, embedding, seed)
     found = [] if train_only else [_examples(evidence, split.valid, budget)]
 
-    like_valid = _like_valid(train, split.valid)
-    share = min(FOLD_SHARE, ENOUGH_EXAMPLES / like_valid.sum())
-    lacking = ENOUGH_EXAMPLES if train_only else ENOUGH_EXAMPLES - len(split.valid)
-    n_folds = min(round(lacking / share / like_valid.sum()), MOST_FOLDS)
-    if not training.time_budget:
-        n_folds = min(n_folds, int(SPARE_WORK // (2 * len(train.triples) * recipe.epochs * recipe.dim)))
-    if train_only:
-        n_folds = max(n_folds, 1)
-    fold_of_edge = positions(train, seed, together(evidence.context.schema.inverse_share)) // share
-    fold_of_edge[~like_valid] = -1
-    for fold in range(n_folds):
-        if found and budget.left < 1.3 * seconds + 0.2 * budget.seconds:
-            break
-        rest = train.select(fold_of_edge != fold)
-        report = part(progress, "", 0.5 + 0.4 * fold / n_folds, 0.5 + 0.4 * (fold + 1) / n_folds)
-        own = train_from_scratch(rest, recipe, replace(training, seed=seed + 1 + fold), budget.share(0.5), report)
-        found.append(_examples(_evidence(rest, own, seed), train.triples[fold_of_edge == fold], budget))
+    masks = _folds(evidence.context.schema, split.valid, recipe, training, train_only)
+    if found and budget.left < 1.3 * seconds + 0.2 * budget.seconds:
+        masks = []
+    for fold in each_fold(train, masks, budget.share(0.7), part(progress, "", 0.5, 0.9)):
+        own_training = replace(training, seed=seed + 1 + fold.number)
+        own = train_from_scratch(fold.rest, recipe, own_training, budget.share(0.5), fold.progress)
+        found.append(_examples(_evidence(fold.rest, own, seed), fold.held, budget))
 
     edges, features, held = map(np.concatenate, zip(*found, strict=True))
     if held.sum() < FEWEST_EXAMPLES:
@@ -140,6 +132,23 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
     examples = Examples(features, edges[:, 1], held, np.zeros(len(held)), left_out_by)
     ranker = fit_ranker(examples, 2 * train.n_types, seed, budget.share(0.9), part(progress, "", 0.9, 1))
     return _Reranked(evidence, ranker, both_ways(split.test)[:, :2])
+
+
+def _folds(
+    schema: Schema, valid: np.ndarray, recipe: Hyperparameters, training: Training, train_only: bool
+) -> list[np.ndarray]:
+    """For each fold that the ranker needs, a mask of the edges to hold out."""
+    train = schema.graph
+    like_valid = _like_valid(train, valid)
+    share = min(FOLD_SHARE, ENOUGH_EXAMPLES / like_valid.sum())
+    lacking = ENOUGH_EXAMPLES if train_only else ENOUGH_EXAMPLES - len(valid)
+    count = min(round(lacking / share / like_valid.sum()), MOST_FOLDS)
+    if not training.time_budget:
+        count = min(count, int(SPARE_WORK // (2 * len(train.triples) * recipe.epochs * recipe.dim)))
+    if train_only:
+        count = max(count, 1)
+    fold_of_edge = positions(train, training.seed, together(schema.inverse_share)) // share
+    return [like_valid & (fold_of_edge == number) for number in range(count)]
 
 
 def _like_valid(train: Graph, valid: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from kg_neo4j.evidence.context import EvidenceContext
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.evidence.reasons import ReasonKind, Reasons
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.relations import backward, forward
 from kg_neo4j.runtime.arrays import distinct, ordering
 lazy from kg_neo4j.runtime.kernels import cut, in_parallel

@@ -10,6 +10,7 @@ from kg_neo4j.evidence.base import EvidenceSource
 from kg_neo4j.evidence.constant_rules import ConstantRules
 from kg_neo4j.evidence.context import EvidenceContext
 from kg_neo4j.evidence.degrees import Degrees
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.evidence.embedding import EmbeddingScores
 from kg_neo4j.evidence.path_rules import PathRules
 from kg_neo4j.evidence.properties.edge_weights import EdgeWeights
@@ -18,7 +19,6 @@ from kg_neo4j.evidence.properties.similar_values import SimilarValues
 from kg_neo4j.evidence.reasons import DETAILS, KIND, Reason, ReasonKind
 from kg_neo4j.evidence.similar_nodes import SimilarNodes
 from kg_neo4j.evidence.similar_types import SimilarTypes
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.relations import both_directions
 from kg_neo4j.runtime.arrays import distinct, find

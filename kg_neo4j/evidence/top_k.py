@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kg_neo4j.evidence.context import EvidenceContext
-from kg_neo4j.graph.domains import Domains
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.graph.relations import inverse, type_of
 from kg_neo4j.runtime.arrays import find
 lazy from kg_neo4j.training.ann import Index

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kg_neo4j.models.comparators import in_slices
 from kg_neo4j.models.manhattan import TILE
-from kg_neo4j.runtime.kernels import in_parallel, kernel
+from kg_neo4j.runtime.kernels import in_parallel, kernel, subroutine
 
 INSIDE = 0.3
 """The weight of the distance within a box, where that outside it has 1."""
@@ -61,7 +61,7 @@ class _Fused(torch.autograd.Function):
         return torch.from_numpy(of_queries), torch.from_numpy(reduce(np.add, in_parallel(work, range(context.shares))))
 
 
-@kernel
+@subroutine
 def _term(gap: np.float32, offset: np.float32) -> np.float32:
     return _REST * (gap if gap < offset else offset) - gap
 
@@ -116,7 +116,7 @@ def _gradients(
             _add_gradient(point, centre, offset, weight, of_point, of_centre, of_offset)
 
 
-@kernel
+@subroutine
 def _add_gradient(
     point: np.ndarray,
     centre: np.ndarray,

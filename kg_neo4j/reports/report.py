@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from kg_neo4j.completion.anchoring.scale import per_stored
+from kg_neo4j.evaluation.patterns import measure
 from kg_neo4j.evaluation.popular import found_by_popularity
 from kg_neo4j.evidence.registry import reason_texts
 from kg_neo4j.graph.graph import Graph
-from kg_neo4j.graph.patterns import measure
 from kg_neo4j.jobs.history import SUMMARY_COLUMNS, History
 from kg_neo4j.jobs.notes import notes_on_roles
 from kg_neo4j.jobs.selection import TRIPLE, Selection

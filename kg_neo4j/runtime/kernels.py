@@ -8,19 +8,27 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 
 from kg_neo4j.runtime.arrays import firsts
 from kg_neo4j.runtime.machine import cores
 
 torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch knows nothing of a container's CPU quota.
 
+OPTIONS = frozendict(fastmath=True, error_model="numpy")
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use, and cached on disk."""
-    compiled = numba.njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         compiled.enable_caching()
     return compiled
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For kernels to call. It needs no entry from Python, which takes longer to compile than most functions do."""
+    return register_jitable(no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

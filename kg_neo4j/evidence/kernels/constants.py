@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from kg_neo4j.evidence.kernels.similarity import LONGEST_SCAN, some_queries, span
+from kg_neo4j.evidence.kernels.similarity import LONGEST_SCAN, has_value, some_queries, span
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.runtime.kernels import kernel
+from kg_neo4j.runtime.kernels import kernel, subroutine
 
 WORK_A_QUERY = 12_000
 SMOOTHING = 4
 """Added to a rule's cases, so that one seen twice is not taken for certain."""
 
 
-@kernel
+@subroutine
 def _tally(
     graph: Adjacency, effort: float, low: int, high: int, shared: np.ndarray, touched: np.ndarray, roles: np.ndarray
 ) -> int:
@@ -165,13 +165,13 @@ def strongest(
         shared[body] = 0
 
 
-@kernel
+@subroutine
 def _common(one: np.ndarray, other: np.ndarray) -> int:
     """How many nodes two sorted lists share."""
     few, many = (one, other) if len(one) < len(other) else (other, one)
     count = 0
     for node in few:
-        count += many[np.searchsorted(many[:-1], node)] == node
+        count += has_value(many, 0, len(many), node)
     return count
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from kg_neo4j.evidence.kernels.similarity import MANY_RELATIONS
 from kg_neo4j.evidence.reasons import MAX_LENGTH
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.runtime.kernels import in_parallel, kernel
+from kg_neo4j.runtime.kernels import in_parallel, kernel, subroutine
 
 PATHS_A_NODE = 3_000
 MINED_NODES = 8_000
 SHARDS = 2
+CAPACITIES = tuple(2**bits - 2 for bits in (13, 16, 19, 21))
+"""Of the table of counts. The smallest that is enough is the quickest."""
 SMOOTHING = 5
 """Added to a rule's cases, so that one seen twice is not taken for certain."""
 LENGTH_CLASSES = 4
@@ -67,13 +69,15 @@ class Rules(NamedTuple):
 
 def mine(graph: Adjacency, seed: int, effort: float = 1) -> Rules:
     """Measure the rules on the paths from a sample of nodes."""
-    linked = np.flatnonzero(graph.degrees)
+    linked = np.flatnonzero(graph.degrees).astype(np.int32)
     sources = np.random.default_rng(seed).permutation(linked)[: int(MINED_NODES / effort)]
-    capacity = min(2**21 - 2, 400 * len(graph.other))
 
     def count(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        table = Rules.empty(capacity, effort)
-        _count(graph, Paths.allocate(graph, effort), nodes, table, capacity)
+        paths = Paths.allocate(graph, effort)
+        for capacity in CAPACITIES:
+            table = Rules.empty(capacity, effort)
+            if _count(graph, paths, nodes, table, capacity, capacity < CAPACITIES[-1]):
+                break
         used = table.keys != 0
         return table.keys[used], table.values[used]
 
@@ -93,13 +97,13 @@ def mine(graph: Adjacency, seed: int, effort: float = 1) -> Rules:
 _RELATION_BITS = 2**20 - 1
 
 
-@kernel
+@subroutine
 def rule_key(shape: int, relation: int) -> int:
     """Relation -1 stands for the shape itself."""
     return shape + relation + 1
 
 
-@kernel
+@subroutine
 def _find(keys: np.ndarray, key: int) -> int:
     index = ((key * -0x61C8864680B583EB) >> 32) & (len(keys) - 1)
     while keys[index] != key and keys[index] != 0:
@@ -117,7 +121,7 @@ def _store(rules: Rules, keys: np.ndarray, values: np.ndarray) -> None:
         rules.held[index] = values[i, 2]
 
 
-@kernel
+@subroutine
 def walk(graph: Adjacency, paths: Paths, source: int) -> int:
     """List the simple paths from `source` in bundles 1 and up, shortest first. Return one past the last bundle.
 
@@ -187,15 +191,18 @@ def walk(graph: Adjacency, paths: Paths, source: int) -> int:
     return bundles
 
 
-@kernel
+@subroutine
 def _bits(number: int) -> np.int32:
     """The whole part of log2(number + 1), read from the exponent of a float."""
     return (np.float32(number + 1).view(np.int32) >> 23) - 127
 
 
 @kernel
-def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, capacity: int) -> None:
-    """Add up each shape's paths, and for each relation those that end where an edge of it does."""
+def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, capacity: int, may_give_up: bool) -> bool:
+    """Add up each shape's paths, and for each relation those that end where an edge of it does.
+
+    Return whether it went through all the `sources`. If it `may_give_up`, it does once the table is nearly full.
+    """
     last_edge = paths.last
     earlier_edge = np.empty(len(paths.end), np.int32)
     used = 0
@@ -228,9 +235,12 @@ def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, ca
                     edge = earlier_edge[edge - own.start]
         for edge in own:
             last_edge[graph.other[edge]] = -1
+        if may_give_up and used >= capacity * 0.8:
+            return False
+    return True
 
 
-@kernel
+@subroutine
 def _strength(count_precision: float, walk_precision: float, chance: float) -> float:
     """How strongly one path suggests its end."""
     return walk_precision * chance + 0.1 * count_precision * count_precision

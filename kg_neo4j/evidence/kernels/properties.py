@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kg_neo4j.evidence.kernels.similarity import has_value, span
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.runtime.kernels import kernel
+from kg_neo4j.runtime.kernels import kernel, subroutine
 
 MOST_AVERAGED = 48
 """Of a node's neighbours."""
@@ -23,14 +24,14 @@ class Rows(NamedTuple):
     weights: np.ndarray
 
 
-@kernel
+@subroutine
 def _add(rows: Rows, node: int, factor: float, dense: np.ndarray) -> None:
     """A factor of 0 clears the row's columns."""
     for cell in range(rows.starts[node], rows.starts[node + 1]):
         dense[rows.columns[cell]] = dense[rows.columns[cell]] + factor * rows.weights[cell] if factor else 0
 
 
-@kernel
+@subroutine
 def _dot(rows: Rows, node: int, dense: np.ndarray) -> Any:
     total = np.float32(0)
     for cell in range(rows.starts[node], rows.starts[node + 1]):
@@ -38,7 +39,7 @@ def _dot(rows: Rows, node: int, dense: np.ndarray) -> Any:
     return total
 
 
-@kernel
+@subroutine
 def _closeness(rows: Rows, first: int, second: int) -> float:
     width = rows.starts[first + 1] - rows.starts[first]
     if not width or rows.starts[second + 1] == rows.starts[second]:
@@ -49,22 +50,12 @@ def _closeness(rows: Rows, first: int, second: int) -> float:
     return 1 / (1 + np.sqrt(square))
 
 
-@kernel
-def _edges(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
-    low = graph.node_start[node]
-    high = graph.node_start[node + 1]
-    query = low + np.searchsorted(graph.relation[low:high], relation)
-    if query < high and graph.relation[query] == relation:
-        return graph.start[query], graph.start[query + 1]
-    return 0, 0
-
-
-@kernel
+@subroutine
 def _some(graph: Adjacency, low: int, high: int) -> np.ndarray:
     return graph.other[low : high : 1 + (high - low) // MOST_AVERAGED].copy()
 
 
-@kernel
+@subroutine
 def _centre(rows: Rows, nodes: np.ndarray, factor: float, dense: np.ndarray) -> float:
     """Add up the nodes' rows, and return the length of the sum."""
     for node in nodes:
@@ -75,7 +66,7 @@ def _centre(rows: Rows, nodes: np.ndarray, factor: float, dense: np.ndarray) -> 
     return np.sqrt(max(square, 1e-9))
 
 
-@kernel
+@subroutine
 def _keep(nodes: np.ndarray, scores: np.ndarray, node: int, score: float) -> None:
     """Put it among the best, which are in order."""
     place = len(nodes)
@@ -117,7 +108,7 @@ def describe(
                 _add(rows, node, 1.0, dense[0])
                 around = _centre(rows, neighbours, 1.0, dense[1])
         if opens_node or relations[row] != relations[row - 1]:
-            low, high = _edges(graph, node, relations[row])
+            low, high = span(graph, node, relations[row])
             answers = _some(graph, low, high)
             if not by_distance:
                 among = _centre(rows, answers, 1.0, dense[2])
@@ -127,7 +118,7 @@ def describe(
                     answers
                 )
             for rank, voter in enumerate(nearest[node]):
-                voters[rank, 0], voters[rank, 1] = _edges(graph, voter, relations[row]) if voter >= 0 else (0, 0)
+                voters[rank, 0], voters[rank, 1] = span(graph, voter, relations[row]) if voter >= 0 else (0, 0)
 
         if by_distance:
             features[row, 0] = _closeness(rows, node, other)
@@ -147,8 +138,7 @@ def describe(
             low, high = voters[rank]
             if high > low:
                 total += likeness[node, rank] ** 2
-                place = low + np.searchsorted(graph.other[low:high], other)
-                if place < high and graph.other[place] == other:
+                if has_value(graph.other, low, high, other):
                     features[row, 4] += likeness[node, rank] ** 2
                     features[row, 5] = max(features[row, 5], likeness[node, rank])
         features[row, 4] /= total
@@ -183,17 +173,17 @@ def suggest(
             if voter < 0:
                 continue
             join = (relations[row] * n_classes + node_class[node]) * n_classes + node_class[voter]
-            if joins[min(np.searchsorted(joins, join), len(joins) - 1)] == join:
+            if has_value(joins, 0, len(joins), join):
                 zeros[voter] += 2 * shares[node, rank]
                 touched[count] = voter
                 count += 1
-            low, high = _edges(graph, voter, relations[row])
+            low, high = span(graph, voter, relations[row])
             for answer in graph.other[low : min(high, low + MOST_VOTED)]:
                 zeros[answer] += shares[node, rank]
                 touched[count] = answer
                 count += 1
         zeros[node] = 0
-        low, high = _edges(graph, node, relations[row])
+        low, high = span(graph, node, relations[row])
         for answer in graph.other[low:high]:
             zeros[answer] = 0
         own = slice(starts[row], starts[row + 1])
@@ -217,6 +207,7 @@ def nearest_by_tokens(
     """For each of `nodes` a row of the nearest: `n_peers` of its own group, and then some of other groups.
 
     `holders` is the inverted index. A node reads `budget` of its entries, so a common token counts only for some.
+    Each of `rows` has its rarest tokens first.
     """
     sums = np.zeros(len(groups), np.float32)
     dense = np.zeros(len(holders.starts), np.float32)
@@ -224,15 +215,14 @@ def nearest_by_tokens(
     rough = np.empty(RESCORED * nearest.shape[1], np.int32)
     rough_scores = np.empty(len(rough), np.float32)
     for row, node in enumerate(nodes):
-        cells = np.arange(rows.starts[node], rows.starts[node + 1])
-        tokens = rows.columns[cells]
-        sizes = holders.starts[tokens + 1] - holders.starts[tokens]
         count = 0
-        for done, index in enumerate(np.argsort(sizes)):
-            reach = min(sizes[index], max((budget - count) // (len(cells) - done), 1))
-            first = holders.starts[tokens[index]] + node % (sizes[index] - reach + 1)
+        for cell in range(rows.starts[node], rows.starts[node + 1]):
+            token = rows.columns[cell]
+            size = holders.starts[token + 1] - holders.starts[token]
+            reach = min(size, max((budget - count) // (rows.starts[node + 1] - cell), 1))
+            first = holders.starts[token] + node % (size - reach + 1)
             for entry in range(first, first + reach):
-                sums[holders.columns[entry]] += holders.weights[entry] * rows.weights[cells[index]]
+                sums[holders.columns[entry]] += holders.weights[entry] * rows.weights[cell]
                 touched[count] = holders.columns[entry]
                 count += 1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kg_neo4j.graph.adjacency import Adjacency
-from kg_neo4j.runtime.kernels import kernel
+from kg_neo4j.runtime.kernels import kernel, subroutine
 
 WORK_A_NODE = 10_000
 WORK_AN_EDGE = 200
@@ -51,7 +51,7 @@ def _totals(graph: Adjacency, weights: np.ndarray) -> np.ndarray:
     return totals
 
 
-@kernel
+@subroutine
 def some_queries(graph: Adjacency, node: int) -> range:
     """All of a node's queries or, if it has very many, a sample."""
     low = graph.node_start[node]
@@ -59,7 +59,7 @@ def some_queries(graph: Adjacency, node: int) -> range:
     return range(low, high, (high - low) // SAMPLED_RELATIONS if high - low > MANY_RELATIONS else 1)
 
 
-@kernel
+@subroutine
 def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
     low = graph.node_start[node]
     high = graph.node_start[node + 1]
@@ -71,7 +71,18 @@ def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
     return 0, 0
 
 
-@kernel
+@subroutine
+def has_value(ordered: np.ndarray, low: int, high: int, value: int) -> bool:
+    """Whether it is in `ordered[low:high]`. `np.searchsorted` would take longer to compile."""
+    while low < high:
+        middle = (low + high) // 2
+        if ordered[middle] == value:
+            return True
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return False
+
+
+@subroutine
 def _find_similar(
     graph: Adjacency, weighting: Weighting, node: int, similarity: np.ndarray, similar: np.ndarray
 ) -> int:
@@ -107,7 +118,7 @@ def _find_similar(
     return count
 
 
-@kernel
+@subroutine
 def _votes(graph: Adjacency, similarity: np.ndarray, low: int, high: int) -> tuple[np.float32, ...]:
     """The sum, the sum of cubes and the greatest of a query's similarities. A long query is sampled."""
     step = 1 + (high - low) // LONGEST_SCAN

@@ -32,17 +32,19 @@ def find_nearest(source: Property, node_class: np.ndarray) -> Fields:
     n_peers = peers_wanted(len(node_class))
     nearest = np.full((len(node_class), n_peers + STRANGERS), -1, np.int32)
     likeness = np.zeros(nearest.shape, np.float32)
-    nodes = np.flatnonzero(source.present)
+    nodes = np.flatnonzero(source.present).astype(np.int32)
     if len(source.weights) == len(nodes) * source.width:
         _by_points(source, nodes, node_class[nodes], nearest, likeness)
         return {"nearest": nearest, "likeness": likeness}
 
-    holders = rows_of(Property.of("", "", source.matrix.T.tocsr()))
+    by_rarity = source.matrix[:, np.argsort(np.bincount(source.columns, minlength=source.width), kind="stable")]
+    by_rarity.sort_indices()
+    rows, holders = (rows_of(Property.of("", "", matrix)) for matrix in (by_rarity, by_rarity.T.tocsr()))
     budget = int(np.clip(ENTRIES_IN_ALL / len(nodes), *ENTRIES_A_NODE))
 
     def search(some: np.ndarray) -> None:
         found = nearest[some], likeness[some]
-        nearest_by_tokens(rows_of(source), holders, node_class, n_peers, budget, some, *found)
+        nearest_by_tokens(rows, holders, node_class, n_peers, budget, some, *found)
         nearest[some], likeness[some] = found
 
     list(in_parallel(search, np.array_split(nodes, 8)))

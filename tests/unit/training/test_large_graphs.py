@@ -8,8 +8,8 @@ from planted import company
 from kg_neo4j.engines.regions import train_on_queries
 from kg_neo4j.evidence import top_k
 from kg_neo4j.evidence.context import EvidenceContext
+from kg_neo4j.evidence.domains import Domains
 from kg_neo4j.graph.adjacency import Adjacency, as_triples
-from kg_neo4j.graph.domains import Domains
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
 from kg_neo4j.runtime.progress import Budget, silent
