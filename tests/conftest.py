@@ -6,12 +6,14 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 from planted import company
-from servers import running
+from servers import KEEPING_PLANS, running
+from shortcuts import learn_less
 
 import kg_neo4j
 from kg_neo4j.cli import main
 from kg_neo4j.store.client.database import Database, open_driver
 from kg_neo4j.store.local import VERSIONS
+from kg_neo4j.store.local.server import SETTINGS
 
 # Two processes run the tests, so idle threads must not hold on to a core.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -29,7 +31,14 @@ def _private_home(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("KG_NEO4J_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setattr("kg_neo4j.store.local.server.USUAL_PORT", 0)  # The other process may be about to take it.
+        patch.setattr("kg_neo4j.store.local.server.SETTINGS", SETTINGS | KEEPING_PLANS)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _less_learning(request, monkeypatch):
+    if "driver" in request.fixturenames and not request.node.get_closest_marker("accurate"):
+        learn_less(monkeypatch.setattr)
 
 
 @pytest.fixture(scope="session")
@@ -75,8 +84,17 @@ def world():
     return company()
 
 
+@pytest.fixture(scope="session")
+def _shared_model(_private_home, servers, world, tmp_path_factory):
+    """The planted graph's, fitted with no shortcut."""
+    with open_driver(servers(VERSIONS[0])) as driver:
+        driver.execute_query("MATCH (n) DETACH DELETE n")
+        kg_neo4j.load(driver, *world.write(tmp_path_factory.mktemp("company")))
+        kg_neo4j.complete(driver, dry_run=True)
+
+
 @pytest.fixture
-def loaded(driver, world, tmp_path):
+def loaded(_shared_model, driver, world, tmp_path):
     """A driver to the planted company graph. Its saved model serves every test that leaves the graph as it is."""
     kg_neo4j.load(driver, *world.write(tmp_path))
     return driver

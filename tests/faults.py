@@ -6,9 +6,9 @@ import threading
 from contextlib import contextmanager, suppress
 
 import psutil
+from shortcuts import learn_less, train_briefly
 
 import kg_neo4j
-from kg_neo4j.datasets import holdout
 from kg_neo4j.store.client import lease
 from kg_neo4j.store.client.database import open_driver
 from kg_neo4j.store.write import predictions
@@ -20,7 +20,8 @@ BOLT_COMMIT = b"\xb0\x12\x00\x00"
 def take_small_steps(set_attribute):
     """Many writing transactions, and little training."""
     set_attribute(predictions, "BATCH", 10)
-    set_attribute(holdout, "MOST_FOLDS", 2)
+    learn_less(set_attribute, folds=2)
+    train_briefly(set_attribute, 30)
 
 
 @contextmanager
@@ -80,10 +81,10 @@ class Proxy:
             while True:
                 client, _ = self._listener.accept()
                 server = socket.create_connection(("127.0.0.1", self._port))
-                self._open += [client, server]
                 for source, target in ((client, server), (server, client)):
                     target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._copy, args=(source, target), daemon=True).start()
+                self._open += [client, server]  # Only now may `cut` close them.
 
     def _copy(self, source, target):
         with suppress(OSError):

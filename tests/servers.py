@@ -17,6 +17,8 @@ os.environ.setdefault(
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -Xms512m "
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
 )
+KEEPING_PLANS = {"dbms.cypher.min_replan_interval": "1h", "server.memory.query_cache.per_db_cache_num_entries": "5000"}
+"""Each test replaces the graph, and Neo4j would then plan every statement again."""
 
 
 def docker_runs():

@@ -8,7 +8,6 @@ import torch
 from kg_neo4j.completion.model import Embedded, Fitted
 from kg_neo4j.completion.scorer import Scorer
 from kg_neo4j.completion.warm_start import warm_start_embedding
-from kg_neo4j.evidence.registry import EvidenceSet
 from kg_neo4j.graph.change import Change
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.properties import Properties
@@ -61,7 +60,7 @@ def changed(
 
     old = scorer.evidence
     context = replace(old.context, graph=graph, adjacency=adjacency, schema=replace(scorer.schema, graph=graph))
-    evidence = EvidenceSet(context, [source.moved_to(context) for source in old.sources])
+    evidence = old.moved_to(context, np.concatenate([removed, added]))
     vars(evidence)["domains"] = old.domains.asking(np.unique(added[:, ::2]))
     return Scorer(replace(scorer.fitted, graph=graph, predictions=scorer.fitted.predictions[:0]), evidence)
 

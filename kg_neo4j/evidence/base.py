@@ -172,8 +172,8 @@ class EvidenceSource(Protocol):
         """Up to `most` reasons of one of its `reason_kinds` for each edge."""
         raise LookupError(f"{type(self).__name__} gives no reasons.")
 
-    def moved_to(self, context: EvidenceContext) -> Self:
-        """For a graph with a few edges more or less, which is too little to change what has been learnt."""
+    def moved_to(self, context: EvidenceContext, changed: np.ndarray) -> Self:
+        """For a graph in which a few nodes' edges have `changed`, which is too little to alter what has been learnt."""
         moved = copy(self)
         moved.context = context
         return moved

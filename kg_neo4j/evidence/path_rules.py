@@ -51,8 +51,8 @@ class PathRules(EvidenceSource):
         self._rules = paths.Rules(**mined)
         self._paths = Scratch(partial(paths.Paths.allocate, context.adjacency, context.effort))
 
-    def moved_to(self, context: EvidenceContext) -> Self:
-        moved = super().moved_to(context)
+    def moved_to(self, context: EvidenceContext, changed: np.ndarray) -> Self:
+        moved = super().moved_to(context, changed)
         if context.adjacency.degrees.max() > self.context.adjacency.degrees.max():  # Which sets the room for paths.
             moved._paths = Scratch(partial(paths.Paths.allocate, context.adjacency, context.effort))
         return moved

@@ -74,7 +74,12 @@ class EvidenceSet:
         context = replace(
             self.context, graph=graph.select(kept), adjacency=self.context.adjacency.without(graph.triples[rows])
         )
-        return EvidenceSet(context, [source.moved_to(context) for source in self.sources])
+        return self.moved_to(context, graph.triples[rows])
+
+    def moved_to(self, context: EvidenceContext, triples: np.ndarray) -> EvidenceSet:
+        """What has been learnt, on a graph that differs by these few edges."""
+        changed = np.unique(triples[:, ::2])
+        return EvidenceSet(context, [source.moved_to(context, changed) for source in self.sources])
 
 
 def reason_texts(

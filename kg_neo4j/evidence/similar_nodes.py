@@ -36,9 +36,8 @@ class SimilarNodes(EvidenceSource):
         self._weighting = similarity.Weighting.of(context.adjacency, context.effort)
         self._directions = context.directions
 
-    def moved_to(self, context: EvidenceContext) -> Self:
-        moved = super().moved_to(context)
-        changed = np.flatnonzero(context.adjacency.degrees != self.context.adjacency.degrees)
+    def moved_to(self, context: EvidenceContext, changed: np.ndarray) -> Self:
+        moved = super().moved_to(context, changed)
         moved._weighting = self._weighting.moved_to(context.adjacency, changed)
         return moved
 

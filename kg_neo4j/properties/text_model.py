@@ -12,6 +12,7 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 lazy from sentence_transformers import SentenceTransformer
+lazy from transformers.utils.logging import disable_progress_bar
 
 from kg_neo4j.errors import InputError, require_extra
 from kg_neo4j.properties.columns import DENSE, Column
@@ -65,6 +66,7 @@ def _short(text: str) -> str:
 
 @cache
 def _load(name: str) -> Any:
+    disable_progress_bar()
     try:
         model = SentenceTransformer(name)
     except (OSError, ValueError) as error:

@@ -1,12 +1,16 @@
 import json
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pytest
 from neo4j.spatial import WGS84Point
+from neo4j.vector import Vector
 from planted import create, questions
 
 import kg_neo4j
 from kg_neo4j.errors import InputError
+from kg_neo4j.properties.columns import columns_of
+from kg_neo4j.store.read.properties import CUT
 from kg_neo4j.workspace import cache
 
 
@@ -45,6 +49,15 @@ def test_properties_serve_every_command_and_stay_private(driver, cypher, run, co
     assert not len(kg_neo4j.inspect(driver, properties=False).properties)
     with pytest.raises(InputError, match="Did you mean 'summary'"):
         kg_neo4j.inspect(driver, exclude_properties=["sumary"])
+
+
+def test_a_vector_comes_from_the_server_as_its_numbers(database):
+    """Community stores no `VECTOR`, so these go through the reading expression as parameters."""
+    numbers = [[0.5, 0.25 * each] * 4 for each in range(3)]
+    statement = f"UNWIND $values AS value RETURN collect({CUT})"
+    [(values,)] = database.rows(statement, values=[Vector(each, "f32") for each in numbers], characters=9, items=2)
+    [column] = columns_of("embedding", np.arange(3), values)
+    assert column.values.tolist() == numbers
 
 
 def test_each_type_of_value_is_read(driver, cypher, world):

@@ -13,7 +13,7 @@ from kg_neo4j.store.local import VERSIONS
 from kg_neo4j.store.lookup import boxes as box_lookup
 from kg_neo4j.store.lookup.stored_answers import Stored
 
-QUICK = {"epochs": 60, "dim": 32}
+QUICK = {"epochs": 30, "dim": 32}
 MATES = "MATCH (:Team {name: $team})<-[:MEMBER_OF]-(p)"
 
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 import kg_neo4j
 from kg_neo4j.datasets.holdout import hold_out
@@ -15,6 +16,7 @@ OURS += " ORDER BY r.confidence DESC, a.id, b.id"
 EDGE = ["source", "type", "target"]
 
 
+@pytest.mark.accurate
 def test_accepted_edges_are_the_users_own(completed, run, connected, cypher, database):
     chosen = {row[:3] for row in cypher(OURS) if row[1] == "FRIEND" and row[3] >= 0.7}
     refused = run("accept", "--type", "FRIEND", "--min-confidence", 0.7)

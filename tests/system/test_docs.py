@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from planted import create, labelled_by_name, purchases
+from shortcuts import train_briefly
 
 import kg_neo4j
 from kg_neo4j.cli import main
@@ -40,9 +41,8 @@ def commands(script):
 
 
 @pytest.fixture(autouse=True)
-def _few_folds(monkeypatch):
-    """Ten folds take most of a small fit's time."""
-    monkeypatch.setattr("kg_neo4j.datasets.holdout.MOST_FOLDS", 4)
+def _brief_training(monkeypatch):
+    train_briefly(monkeypatch.setattr)
 
 
 @pytest.fixture

@@ -139,6 +139,7 @@ def test_a_job_paused_past_its_lease(site, connection, subtests):
 
 def test_a_job_paused_inside_a_transaction_lets_go_of_its_locks(site, monkeypatch):
     monkeypatch.setattr(lease, "SECONDS", 1)
+    monkeypatch.setattr(lease, "BEATS", 0.001)  # A paused job sends no heartbeat.
     database = Database(site.driver)
 
     def stalling(transaction):

@@ -1,8 +1,10 @@
 """Two workers under the real torchrun."""
 
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,14 +14,14 @@ import kg_neo4j
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 COMMAND_LINE = """
 import os, runpy
-from kg_neo4j.datasets import holdout
+from shortcuts import learn_less
 from kg_neo4j.store.client import lease
 from kg_neo4j.training import checkpoint
 from kg_neo4j.training.trainer import Trainer
 
 checkpoint.SECONDS = 0
-lease.SECONDS = 12
-holdout.MOST_FOLDS = 1
+lease.SECONDS = 5
+learn_less(setattr, folds=1)
 step = Trainer.step
 
 def step_or_die(self, *arguments):
@@ -37,7 +39,8 @@ runpy.run_module("kg_neo4j", run_name="__main__")
 
 def torchrun(*arguments):
     command = [sys.executable, *TORCHRUN, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, env=environment)
     assert done.returncode == 0, done.stderr
     return done
 

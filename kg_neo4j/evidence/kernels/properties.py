@@ -10,6 +10,9 @@ from kg_neo4j.runtime.kernels import kernel, subroutine
 
 MOST_AVERAGED = 48
 """Of a node's neighbours."""
+MOST_PLACES = 256
+NEXT_DOOR = 0.02
+"""Of the distance at which two places are half alike."""
 MOST_VOTED = 150
 """Of one voter's edges, when suggesting."""
 RESCORED = 3
@@ -48,6 +51,12 @@ def _closeness(rows: Rows, first: int, second: int) -> float:
     for axis in range(width):
         square += (rows.weights[rows.starts[first] + axis] - rows.weights[rows.starts[second] + axis]) ** 2
     return 1 / (1 + np.sqrt(square))
+
+
+@subroutine
+def _nearness(closeness: float) -> float:
+    """About one over the distance, which tells the next street from the next town."""
+    return closeness / (1 - (1 - NEXT_DOOR) * closeness)
 
 
 @subroutine
@@ -148,6 +157,23 @@ def describe(
         if not by_distance and closes_node:
             _add(rows, node, 0.0, dense[0])
             _centre(rows, neighbours, 0.0, dense[1])
+
+
+@kernel
+def describe_places(
+    graph: Adjacency, rows: Rows, nodes: np.ndarray, relations: np.ndarray, others: np.ndarray, features: np.ndarray
+) -> None:
+    """Fill in `PLACE_FEATURES`."""
+    for row in range(len(nodes)):
+        low, high = span(graph, nodes[row], relations[row])
+        answers = range(low, high, 1 + (high - low) // MOST_PLACES)
+        own = _closeness(rows, nodes[row], others[row])
+        features[row, 0] = _nearness(own)
+        for edge in answers:
+            nearness = _nearness(_closeness(rows, graph.other[edge], others[row]))
+            features[row, 1] = max(features[row, 1], nearness)
+            features[row, 2] += nearness**2 / len(answers)
+            features[row, 3] += (_closeness(rows, nodes[row], graph.other[edge]) < own) / len(answers)
 
 
 @kernel

@@ -35,7 +35,7 @@ class Mentions(EvidenceSource):
                 rarity = 1 / np.maximum(np.bincount(each.columns, minlength=each.width), 1)
                 each.memo.update(rarity=rarity, named_by=each.matrix.T.tocsr())
 
-    def moved_to(self, context: EvidenceContext) -> Self:
+    def moved_to(self, context: EvidenceContext, changed: np.ndarray) -> Self:
         return type(self)(context)
 
     def propose(self, queries: LinkQueries) -> Iterator[Proposals]:

@@ -20,7 +20,7 @@ from kg_neo4j.evidence.base import (
 from kg_neo4j.evidence.context import EvidenceContext, Scratch
 from kg_neo4j.evidence.reasons import CASES, DETAILS, HELD, Reason, ReasonKind, Reasons, no_reasons
 from kg_neo4j.graph.adjacency import as_triples
-from kg_neo4j.graph.properties import BY_DISTANCE, ORDERED, REFERENCE, Property
+from kg_neo4j.graph.properties import BY_DISTANCE, ORDERED, PLACE, REFERENCE, Property
 lazy from kg_neo4j.evidence.kernels import properties as kernels
 lazy from kg_neo4j.evidence.properties import nearest as index
 lazy from kg_neo4j.runtime.kernels import cut, in_parallel
@@ -30,6 +30,8 @@ SIMILARITY_FEATURES = ("alike", "like_neighbours", "like_answers", "like_nearest
 """The other end against this one, against its neighbours and against its answers. Then this one's nearest nodes and
 their votes. Last, how much more alike the two ends are than this one and its answers."""
 ORDER_FEATURES = ("rank", "rank_gap")
+PLACE_FEATURES = ("nearness", "nearest_answer", "near_answers", "within_reach")
+"""The other end against this one, its nearest answer and all its answers. Then the share of those that lie farther."""
 
 
 def _votes_text(reason: Reason, like: str, end: str) -> str:
@@ -89,7 +91,7 @@ class SimilarValues(EvidenceSource):
         shares = [each / (each.sum(1, keepdims=True) + 0.05) / len(memos) for each in squares]
         return np.hstack([memo[name] for memo in memos for name in ("voters", "strangers")]), np.hstack(shares)
 
-    def moved_to(self, context: EvidenceContext) -> Self:
+    def moved_to(self, context: EvidenceContext, changed: np.ndarray) -> Self:
         return type(self)(context)
 
     def propose(self, queries: LinkQueries) -> Iterator[Proposals]:
@@ -114,6 +116,9 @@ class SimilarValues(EvidenceSource):
         for each in self._used.values():
             names = _names(each)
             out[names[: len(SIMILARITY_FEATURES)]] = self._compare(each, block.edges)
+            if each.kind == PLACE:
+                arguments = self.context.adjacency, index.rows_of(each), *block.edges
+                out.fill(names[len(SIMILARITY_FEATURES) :], kernels.describe_places, *arguments)
             if each.kind in ORDERED:
                 ranks = np.append(each.weights, 0)
                 own, theirs = (ranks[each.starts[ends]] * each.present[ends] for ends in (nodes, others))
@@ -153,5 +158,9 @@ class SimilarValues(EvidenceSource):
 
 
 def _names(source: Property) -> tuple[str, ...]:
-    features = SIMILARITY_FEATURES + (ORDER_FEATURES if source.kind in ORDERED else ())
+    features: tuple[str, ...] = SIMILARITY_FEATURES
+    if source.kind in ORDERED:
+        features += ORDER_FEATURES
+    if source.kind == PLACE:
+        features += PLACE_FEATURES
     return tuple(f"{feature}:{source.name}" for feature in features)

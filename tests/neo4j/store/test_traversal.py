@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -11,6 +10,7 @@ from planted import ODD_NAMES
 import kg_neo4j
 from kg_neo4j.errors import InputError
 from kg_neo4j.store.client.database import quote
+from kg_neo4j.store.local import VERSIONS
 
 
 class Writer:
@@ -65,8 +65,8 @@ def plain(value):
     return getattr(value, "element_id", value)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_stored_answers_are_those_of_the_users_own_text(driver, cypher, seed):
+def test_stored_answers_are_those_of_the_users_own_text(driver, cypher, version):
+    seed = VERSIONS.index(version)  # Each version gets queries of its own.
     chance = random.Random(seed)
     for number in range(9):
         cypher(
@@ -143,9 +143,8 @@ def test_many_hops_of_one_type_get_a_quick_answer_or_a_refusal(driver, cypher, m
 
     assert ends(10, 5) == ["11", "None"]
     assert ends(10, 7) == []
+    assert ends(0, 7) == list("012345678")
     monkeypatch.setattr("kg_neo4j.serving.asker.SECONDS_FOR_MANY_RIVALS", 1)
-    with suppress(InputError):  # How soon Neo4j finds a path to each depends on the order of the store's edges.
-        assert ends(0, 12) == list("012345678")
     with pytest.raises(InputError, match="several MATCHes"):
         ends(0, 37)  # The group has 36 edges, so there is no path to find.
 

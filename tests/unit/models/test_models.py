@@ -7,6 +7,7 @@ import pytest
 import torch
 from hardware import DEVICES
 from planted import company, unlabelled
+from shortcuts import learn_less
 
 import kg_neo4j
 from kg_neo4j.completion.fit import Completion
@@ -165,7 +166,7 @@ def test_every_model_learns(split, name, norm, device):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_completes_and_reloads_on_the_cpu(name, device, tmp_path, monkeypatch):
-    monkeypatch.setattr("kg_neo4j.datasets.holdout.MOST_FOLDS", 4)
+    learn_less(monkeypatch.setattr, folds=4)
     world = company(teams=8)
     graph, ids = world.tables().graph()
     fitted = Completion(graph, Training(model=name, epochs=6, device=device)).predict()
