@@ -70,7 +70,7 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
     def safe():
         everywhere = np.ones(snapshot.graph.n_nodes, bool)
         mirrored, stored = {name for name in once if once[name]}, read_predictions(database, [])
-        wanted = edges[["type", "head", "tail", "confidence", "reason"]]
+        wanted = edges[["type", "head", "tail", "confidence", "reason"]].assign(basis="assumed")
         changes = differences(snapshot, wanted, stored, touching=everywhere, once_per_pair=mirrored)
         with leased(database), Run.recorded(database, {}) as record:
             Writer(database, snapshot.scope, record.id, record.record).apply(changes)

@@ -4,8 +4,6 @@ The facts come from the `countryinfo` package (Porimol Chandro, MIT), and the na
 `pycountry` (the Debian iso-codes project, LGPL-2.1).
 """
 
-import importlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pandas as pd
@@ -17,6 +15,7 @@ from kg_neo4j.datasets.files.tables import objects
 from kg_neo4j.datasets.folds import hide
 from kg_neo4j.jobs.complete import Result, complete
 from kg_neo4j.jobs.reviews.check import Question
+from kg_neo4j.runtime.imports import import_meanwhile
 from kg_neo4j.runtime.progress import Progress, silent
 from kg_neo4j.settings import Options, data_folder
 from kg_neo4j.store.client.database import Database, open_driver
@@ -50,9 +49,8 @@ class Demo:
 
 def run_demo(*, mirror: str | None = None, progress: Progress = silent) -> Demo:
     """Load the countries without a tenth of their facts, and check and complete them. The server is left running."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(importlib.import_module, "kg_neo4j.completion.fit")  # torch loads while Java starts.
-        server = _server_without_user_data(mirror, progress)
+    import_meanwhile("torch")
+    server = _server_without_user_data(mirror, progress)
     tables = countries()
     graph, ids = tables.graph()
     kept, hidden = hide(graph, HIDDEN_SHARE, seed=0)

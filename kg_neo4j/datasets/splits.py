@@ -15,7 +15,7 @@ from kg_neo4j.errors import InputError
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.schema import Schema
-from kg_neo4j.runtime.arrays import best_of_each, distinct, find
+from kg_neo4j.runtime.arrays import best_of_each, distinct, find, pair_keys
 
 SHARE = 0.1
 MOST_HELD_OUT = 20_000
@@ -23,6 +23,8 @@ TESTED_TIMES_NODES = 1e9
 """A test edge is ranked against every node, so a graph of many nodes gets fewer."""
 FEWEST_TESTED = 5_000
 """These give an MRR to about ±.005."""
+BY_CHANCE = 5
+"""So many edges of a kind may be absent from valid by chance."""
 FILE_NAMES = {"train": ["train"], "valid": ["valid", "dev", "val", "validation"], "test": ["test"]}
 SUFFIXES = [".tsv", ".txt", ".csv", ".nt", ".parquet", "2id.txt"]
 """The last is OpenKE's."""
@@ -51,6 +53,17 @@ class Split:
     def summary(self) -> SplitSummary:
         edges = {"train": len(self.train.triples), "valid": len(self.valid), "test": len(self.test)}
         return SplitSummary(self.files, edges)
+
+    def like_valid(self) -> np.ndarray:
+        """A mask of the edges for folds to hold out. Where valid has no pair that train joins, nor may a fold."""
+        pairs = pair_keys(self.train.triples[:, 0], self.train.triples[:, 2])
+        _, rows, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        is_alone = counts[rows] == 1
+        joined_in_train = np.isin(pair_keys(self.valid[:, 0], self.valid[:, 2]), pairs).sum()
+        expected = (1 - is_alone.mean()) * len(self.valid)
+        if joined_in_train + BY_CHANCE < expected / 10 and is_alone.any():
+            return is_alone
+        return np.ones_like(is_alone)
 
 
 def make_split(graph: Graph, seed: int) -> Split:

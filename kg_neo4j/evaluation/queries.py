@@ -3,7 +3,7 @@
 import gzip
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -149,7 +149,7 @@ def evaluate(split: Split, queries: Path | None, name: str, training: Training, 
     clock = Budget()
     engine: Engine
     if name == "search":
-        engine = Search(Completion(split.train, training, progress).predict())
+        engine = fit_search(split, training, progress)
     else:
         engine = regions = Regions(train_on_queries(split.train, training, progress))
         if regions.model.embedding.network is None:
@@ -157,6 +157,13 @@ def evaluate(split: Split, queries: Path | None, name: str, training: Training, 
     seconds = round(clock.elapsed, 2)
     shapes = measure(engine, split, cases, progress)
     return QueryEvaluation({"engine": name, **shapes.drop(columns="queries").mean(), "train_seconds": seconds}, shapes)
+
+
+def fit_search(split: Split, training: Training, progress: Progress) -> Search:
+    """The edges that are unlike valid's count as accepted, which no fold holds out."""
+    train = split.train
+    accepted = np.union1d(train.accepted, train.keys[~split.like_valid()])
+    return Search(Completion(replace(train, accepted=accepted), training, progress).predict())
 
 
 def measure(engine: Engine, split: Split, cases: list[Case], progress: Progress) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from kg_neo4j.graph.graph import Graph
 from kg_neo4j.graph.index import derive
 from kg_neo4j.graph.relations import is_backward
 from kg_neo4j.graph.schema import Schema
-from kg_neo4j.runtime.arrays import pair_keys, spans
+from kg_neo4j.runtime.arrays import spans
 from kg_neo4j.runtime.hashing import mix
 from kg_neo4j.runtime.progress import Budget, Progress, part
 from kg_neo4j.settings import Training
@@ -117,7 +117,7 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
     evidence = _evidence(train, embedding, seed)
     found = [] if train_only else [_examples(evidence, split.valid, budget)]
 
-    masks = _folds(evidence.context.schema, split.valid, recipe, training, train_only)
+    masks = _folds(split, evidence.context.schema, recipe, training, train_only)
     if found and budget.left < 1.3 * seconds + 0.2 * budget.seconds:
         masks = []
     for fold in each_fold(train, masks, budget.share(0.7), part(progress, "", 0.5, 0.9)):
@@ -135,13 +135,13 @@ def fit_auto(split: Split, training: Training, budget: Budget, progress: Progres
 
 
 def _folds(
-    schema: Schema, valid: np.ndarray, recipe: Hyperparameters, training: Training, train_only: bool
+    split: Split, schema: Schema, recipe: Hyperparameters, training: Training, train_only: bool
 ) -> list[np.ndarray]:
     """For each fold that the ranker needs, a mask of the edges to hold out."""
-    train = schema.graph
-    like_valid = _like_valid(train, valid)
+    train = split.train
+    like_valid = split.like_valid()
     share = min(FOLD_SHARE, ENOUGH_EXAMPLES / like_valid.sum())
-    lacking = ENOUGH_EXAMPLES if train_only else ENOUGH_EXAMPLES - len(valid)
+    lacking = ENOUGH_EXAMPLES if train_only else ENOUGH_EXAMPLES - len(split.valid)
     count = min(round(lacking / share / like_valid.sum()), MOST_FOLDS)
     if not training.time_budget:
         count = min(count, int(SPARE_WORK // (2 * len(train.triples) * recipe.epochs * recipe.dim)))
@@ -149,16 +149,6 @@ def _folds(
         count = max(count, 1)
     fold_of_edge = positions(train, training.seed, together(schema.inverse_share)) // share
     return [like_valid & (fold_of_edge == number) for number in range(count)]
-
-
-def _like_valid(train: Graph, valid: np.ndarray) -> np.ndarray:
-    """A mask of the edges to hold out. Some splits never test a pair that train joins, and then nor may a fold."""
-    pairs = pair_keys(train.triples[:, 0], train.triples[:, 2])
-    _, rows, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    is_alone = counts[rows] == 1
-    joined_in_train = np.isin(pair_keys(valid[:, 0], valid[:, 2]), pairs).sum()
-    expected = (1 - is_alone.mean()) * len(valid)
-    return is_alone if joined_in_train + FEWEST_EXAMPLES < expected / 10 and is_alone.any() else np.ones_like(is_alone)
 
 
 def _examples(evidence: EvidenceSet, held: np.ndarray, budget: Budget) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from kg_neo4j.jobs.reviews.check import USUAL_SIZE, Answer, Check
 from kg_neo4j.jobs.selection import Selection
 from kg_neo4j.jobs.showing import select, to_show
 from kg_neo4j.jobs.writing import Writing
+from kg_neo4j.runtime.imports import import_meanwhile
 from kg_neo4j.runtime.progress import Progress
 from kg_neo4j.settings import Options, matching_types
 from kg_neo4j.store.client.database import Database
@@ -37,6 +38,8 @@ from kg_neo4j.store.write.predictions import (
     read_predictions,
 )
 from kg_neo4j.store.write.records import Run, read_consent
+from kg_neo4j.workspace import archive
+from kg_neo4j.workspace.folders import model_folder
 from kg_neo4j.workspace.last_run import with_saved_roles
 from kg_neo4j.workspace.policy import REUSED
 from kg_neo4j.workspace.workspace import Workspace
@@ -112,6 +115,8 @@ class _Job:
         self._database = database
         self._ask = ask
         self._progress = progress
+        if options.retrain or not archive.exists(model_folder(database, options)):
+            import_meanwhile("torch")
         self._writing = Writing(database, options, history.settings_of(options), PREDICTED, stack)
         self._workspace = Workspace(database, options, progress, cached=options.dry_run)
         self._options = self._writing.options = self._workspace.options

@@ -14,6 +14,7 @@ from kg_neo4j.store.read.properties import CUT
 from kg_neo4j.workspace import cache
 
 
+@pytest.mark.accurate
 def test_properties_serve_every_command_and_stay_private(driver, cypher, run, connected, tmp_path, monkeypatch):
     world, properties = questions()
     create(driver, world, properties)

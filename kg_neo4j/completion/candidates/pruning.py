@@ -10,7 +10,7 @@ import numpy as np
 from kg_neo4j.completion.candidates.generate import BUCKETS_A_SOURCE, LEVELS, Suggestions
 from kg_neo4j.graph.graph import Graph
 
-ALL_KEPT = 3_000_000
+ALL_KEPT = 1_500_000
 """Up to this many suggestions are all kept."""
 KEPT_AN_EDGE = 0.75
 PRIOR_WEIGHT = 3

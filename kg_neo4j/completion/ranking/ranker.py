@@ -34,7 +34,7 @@ REFINED_AFTER = 0.15
 """The share of training after which negatives are sampled by their scores."""
 DECAY = 1_500
 """Weight decay times steps. Many examples need less of it."""
-BLOCK = 4_096
+BLOCK = 1_024
 MOST_TYPES = 500
 NOISE = 12
 """Over the root of the positives: the noise on each input. With few, a network would learn their quirks by heart."""
@@ -72,13 +72,13 @@ class Ranker:
         sizes = _sizes(n)
         sizes.append(weights.shape[1] - sum(sizes))
         first, bias, second, second_bias, last, direct, by_type = weights.split(sizes, 1)
-        own = by_type.unflatten(1, (-1, 2 * WIDTH + 1)).transpose(0, 1).index_select(0, types).transpose(0, 1)
-        shift, scale, base = own.split([WIDTH, WIDTH, 1], 2)
-        inputs = inputs.expand(len(weights), -1, -1)
-        hidden = torch.baddbmm(bias[:, None], inputs, first.unflatten(1, (n, WIDTH)))
-        hidden = silu(torch.addcmul(hidden + shift, hidden, scale))
+        shift, scale, base = by_type.unflatten(1, (-1, 2 * WIDTH + 1)).split([WIDTH, WIDTH, 1], 2)
+        scale = 1 + scale
+        shift = torch.addcmul(shift, scale, bias[:, None])  # Once for each type, rather than for each row.
+        hidden = inputs.expand(len(weights), -1, -1) @ first.unflatten(1, (n, WIDTH))
+        hidden = silu(torch.addcmul(_rows_of(shift, types), hidden, _rows_of(scale, types)))
         hidden = hidden + silu(torch.baddbmm(second_bias[:, None], hidden, second.unflatten(1, (WIDTH, WIDTH))))
-        return (base + hidden @ last[..., None] + inputs @ direct[..., None])[..., 0] - 3
+        return (_rows_of(base, types) + hidden @ last[..., None])[..., 0] + direct @ inputs.T - 3
 
     def for_types(self, types: np.ndarray) -> Ranker:
         """With these types in this order. -1 is a new one, which is scored as no type in particular."""
@@ -115,6 +115,12 @@ def assign_networks(graph: Graph, triples: np.ndarray, seed: int) -> np.ndarray:
     """Which network leaves each edge out. It goes by the two nodes' identities, so it holds as the graph changes."""
     ends = np.sort(graph.identity[triples[:, ::2]], 1)
     return (mix(seed, *ends.T) % NETWORKS).astype(np.int8)
+
+
+def _rows_of(table: Tensor, types: Tensor) -> Tensor:
+    """From (networks, types, numbers) to (networks, rows, numbers). Indexing whole rows of a matrix is quickest."""
+    rows = torch.arange(len(table))[:, None] * table.shape[1] + types
+    return table.flatten(0, 1).index_select(0, rows.ravel()).unflatten(0, rows.shape)
 
 
 def _sizes(n_features: int) -> list[int]:
@@ -172,7 +178,7 @@ def _loss(ranker: Ranker, examples: Examples, rows: np.ndarray, inputs: Tensor, 
 
 
 def _untrained(features: np.ndarray, n_types: int, random: np.random.Generator) -> Ranker:
-    sample = features[random.integers(len(features), size=20_000)]
+    sample = features[random.integers(len(features), size=5_000)]
     sizes = np.array([np.quantile(column[column > 0], 0.2) if column.any() else 1 for column in np.abs(sample).T])
     scaled = np.sign(sample) * np.log1p(np.abs(sample) / sizes)
     scaling = np.stack([sizes, scaled.mean(0), np.maximum(scaled.std(0), 0.2)])

@@ -1,5 +1,6 @@
 """Read our predictions, and change them by a recorded difference."""
 
+import itertools
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
@@ -47,7 +48,7 @@ class Difference:
 
     Both frames have the `ENDS` and their `FINGERPRINTS`, and what was there before: `old_confidence`, `old_run`,
     `old_reason` and `old_basis`, null for a new edge. `put` also has the `confidence`, `reason` and `basis` to set, and
-    may have the `run` to credit it to.
+    may have the `run` to credit it to, and `is_new` for an edge that is known not to be there.
     """
 
     type: str
@@ -123,7 +124,7 @@ def differences(
     both = wanted.astype({"type": object}).merge(stored[~doubled].astype({"type": object}), "outer", EDGE)
     is_wanted = both["confidence"].notna()
     differs = np.any([both[name] != both[f"old_{name}"] for name in VALUES + FORECAST_VALUES if name in both], axis=0)
-    put = both[is_wanted & differs]
+    put = both[is_wanted & differs].assign(is_new=lambda rows: rows["old_run"].isna())
     remove = pd.concat([both[~is_wanted], stored[doubled].drop_duplicates(EDGE)])
 
     puts = _by_type(snapshot, put)
@@ -218,6 +219,8 @@ class Writer:
         is_forecast = self._prefix == FORECAST
         columns = [*VALUES, *(FORECAST_VALUES if is_forecast else ()), "run"]
         more = "until: datetime(row[6]), repeat: row[7], " if is_forecast else ""
+        all_new = "is_new" in batch and batch["is_new"].all()
+        attempts = itertools.count()
 
         def check(transaction: Transaction) -> tuple[np.ndarray, np.ndarray]:
             same = unchanged(transaction, self._scope, batch[ENDS].to_numpy(), batch[FINGERPRINTS].to_numpy())
@@ -227,14 +230,19 @@ class Writer:
             verified, is_real = masks
             sure = batch[verified & ~is_real]
             self._note(transaction, sure)
-            # MERGE would need a statement for each type.
-            statement = (
-                f"{MATCH_ENDS} WITH row, a, b, COLLECT {{ {self._same_edge(batch)} RETURN r }} AS old, "
+            new = (
                 f"{{{MARK}: true, confidence: row[3], reason: row[4], basis: row[5], {more}"
-                f"run: coalesce(row[{2 + len(columns)}], $run)}} AS new "
-                "FOREACH (r IN old | SET r += new) FOREACH (_ IN CASE size(old) WHEN 0 THEN [1] ELSE [] END | "
-                "CREATE (a)-[r:$($types[row[2]])]->(b) SET r = new)"
+                f"run: coalesce(row[{2 + len(columns)}], $run)}}"
             )
+            if all_new and next(attempts) == 0:  # An earlier attempt may have been committed.
+                statement = f"{MATCH_ENDS} CREATE (a)-[:$($types[row[2]]) {new}]->(b)"
+            else:  # MERGE would need a statement for each type.
+                statement = (
+                    f"{MATCH_ENDS} WITH row, a, b, COLLECT {{ {self._same_edge(batch)} RETURN r }} AS old, "
+                    f"{new} AS new FOREACH (r IN old | SET r += new) "
+                    "FOREACH (_ IN CASE size(old) WHEN 0 THEN [1] ELSE [] END | "
+                    "CREATE (a)-[r:$($types[row[2]])]->(b) SET r = new)"
+                )
             rows = sure.drop_duplicates(["type", *ENDS], keep="last")
             return self._counted(transaction, statement, rows, *columns, run=self._run), verified
 
