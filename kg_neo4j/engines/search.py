@@ -29,7 +29,8 @@ BEAM_RANGE = (4, 64)
 SCORES_A_HOP = 1_000_000
 """Each node of the beam scores every node, so a larger graph gets a narrower one."""
 FOLLOWING_PREDICTIONS = 1_000
-EMBEDDING_WEIGHT = 0.5
+EMBEDDING_WEIGHT = 0.1
+"""Of the edges that a node is expected to miss, the share that the saved predictions leave to the embedding."""
 RULED_OUT = -1e4
 """A logit that takes no share of a softmax."""
 
