@@ -23,7 +23,7 @@ spec:
           securityContext: { runAsNonRoot: true, fsGroup: 10001 }
           containers:
             - name: job
-              image: kg-neo4j:0.3.0
+              image: kg-neo4j:0.3.1
               args: ["complete", "--log-format", "json"]
               envFrom:
                 - secretRef: { name: kg-neo4j }
