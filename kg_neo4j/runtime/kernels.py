@@ -15,12 +15,12 @@ from kg_neo4j.runtime.machine import cores
 
 torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch knows nothing of a container's CPU quota.
 
-OPTIONS = frozendict(fastmath=True, error_model="numpy")
+OPTIONS: frozendict[str, Any] = frozendict(fastmath=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use, and cached on disk."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
         compiled.enable_caching()
     return compiled
@@ -28,7 +28,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """For kernels to call. It needs no entry from Python, which takes longer to compile than most functions do."""
-    return register_jitable(no_cfunc_wrapper=True, **OPTIONS)(function)
+    return register_jitable(**OPTIONS)(function)
 
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -14,7 +14,9 @@ FIT_AN_EDGE = 130
 FIT_A_NODE = 150
 FIT_A_TYPE = 20_000
 A_CANDIDATE = 880
-MOST_CANDIDATES = 2_400_000
+MOST_CANDIDATES = 1_500_000
+A_PROPERTY = 0.08
+"""The share that each used property adds to a candidate's memory, and to the time."""
 MEASURED_SIZE = 16e6
 MEASURED_SECONDS = 640
 """Size is the edges and three times the nodes. A smaller graph gets more work for each, and a larger one the same."""
@@ -27,17 +29,18 @@ def check_reading(nodes: int, edges: int) -> None:
     _require(START + READ_AN_EDGE * edges + READ_A_NODE * nodes, "Reading", nodes, edges)
 
 
-def announce_fit(nodes: int, edges: int, types: int, dim: int, workers: int) -> str:
+def announce_fit(nodes: int, edges: int, types: int, dim: int, properties: int, workers: int) -> str:
     """A line on the time and memory that a full fit will take. Raises if this process may not have that much."""
     tables = 4 * dim * nodes * (2 if workers == 1 else 1 + 2 / workers)
-    folds = count_folds(SHARE_RANGE[1] * edges)
-    candidates = A_CANDIDATE * min(folds * (2 * edges + 13 * nodes), MOST_CANDIDATES)
+    folds = count_folds(SHARE_RANGE[1] * edges, properties > 0)
+    effort = 1 + A_PROPERTY * properties
+    candidates = effort * A_CANDIDATE * min(folds * (2 * edges + 13 * nodes), MOST_CANDIDATES)
     graph = FIT_AN_EDGE * edges + FIT_A_NODE * nodes + FIT_A_TYPE * types
     memory = START + TORCH + graph + tables + candidates
     _require(memory, "Learning from", nodes, edges)
     size = (edges + 3 * nodes) / MEASURED_SIZE
     work = MEASURED_SECONDS * max(size, size**0.8) * (2 / machine.cores() / workers) ** 0.7
-    seconds = SECONDS_ANYWAY + SECONDS_A_TYPE * types + work
+    seconds = effort * (SECONDS_ANYWAY + SECONDS_A_TYPE * types + work)
     took = f"{seconds / 60:,.0f} min" if seconds > 90 else f"{round(seconds, -1):.0f} s"
     return f"Fitting {nodes:,} nodes and {edges:,} edges: about {took}, in {memory / GB:.1f} GB"
 

@@ -8,6 +8,7 @@ import pytest
 from planted import company, unlabelled
 
 import kg_neo4j
+from kg_neo4j.completion import overlay
 from kg_neo4j.completion.fit import Completion
 from kg_neo4j.completion.ranking.calibration import FoldScores, calibrate
 from kg_neo4j.completion.scorer import Scorer
@@ -202,3 +203,16 @@ def test_rivals_of_a_nodes_only_edge_do_not_lower_the_confidence():
     sure = {edge: said for edge, said in found.items() if edge[1] == "LIVES_IN" and said >= 0.5}
     assert len(sure) > 0.8 * len(homes)
     assert np.mean(list(sure.values())) == pytest.approx(np.mean([edge in homes for edge in sure]), abs=0.07)
+
+
+def test_a_node_whose_edge_is_replaced_is_described_by_its_new_edges(outcome):
+    fitted = outcome[0]
+    graph = fitted.graph
+    scorer = Scorer.of(fitted)
+    removed = graph.triples[graph.triples[:, 1] == graph.types.index("LIVES_IN")][:1]
+    added = np.array([[removed[0, 0], graph.types.index("MEMBER_OF"), removed[0, 2]]], np.int32)
+    live = overlay.changed(scorer, removed, added, graph.label_set, graph.properties)
+    afresh = Scorer.of(replace(fitted, graph=replace(live.graph)))
+    candidates = np.array([[removed[0, 0], graph.types.index("PAID"), removed[0, 2]]], np.int32)
+    column = fitted.features.index("head.closest_peer")
+    assert live.features(candidates)[0, column] == pytest.approx(afresh.features(candidates)[0, column], rel=0.01)

@@ -13,8 +13,10 @@ from planted import labelled_by_name, questions
 
 from kg_neo4j.completion.fit import Completion
 from kg_neo4j.completion.scorer import Scorer
+from kg_neo4j.evidence.kernels import properties as kernels
 from kg_neo4j.evidence.properties import nearest
 from kg_neo4j.evidence.registry import reason_texts
+from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.properties import text_model
 from kg_neo4j.properties.choice import choose_properties, with_partition
 from kg_neo4j.properties.columns import columns_of, joined_columns
@@ -105,6 +107,17 @@ def test_the_nearest_nodes_are_those_of_all_pairs(kind):
     np.fill_diagonal(likeness, 0)
     found = nearest.find_nearest(encoded, np.zeros(200, int))
     assert found["likeness"][:, :10] == pytest.approx(-np.sort(-likeness)[:, :10], abs=1e-3)
+
+
+def test_a_place_is_described_by_its_distance_from_the_node_and_its_answers():
+    routes = [("port0", "TO", "port1"), ("port0", "TO", "port2"), ("port3", "TO", "port1")]
+    graph, ids = labelled_by_name(routes).tables().graph()
+    miles = np.array([{"port0": 0, "port1": 1, "port2": 7, "port3": 5}[name] for name in ids], np.float32)
+    rows = kernels.Rows(np.arange(5), np.zeros(4, np.int32), miles)
+    edge = np.array([[ids.get_loc("port0")], [0], [ids.get_loc("port3")]], np.int32)
+    features = np.zeros((1, 4), np.float32)
+    kernels.describe_places(Adjacency.of(graph), rows, *edge, features)
+    assert features[0] == pytest.approx([1 / 5.02, 1 / 2.02, (4.02**-2 + 2.02**-2) / 2, 0.5], rel=1e-4)
 
 
 def test_useless_properties_are_left_out(world):
