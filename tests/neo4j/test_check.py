@@ -27,9 +27,9 @@ def test_a_check_through_a_file(completed, run, connected, cypher, world, tmp_pa
     before = cypher(THEIRS)
     assert "Never checked" in run("runs").stdout
     assert "no terminal" in run("check", *options).stderr
-    run("check", "--output", "sample.csv", "--size", 40, *options)
+    run("check", "--output", "sample.csv", "--size", 100, *options)  # Chance alone puts 40 answers .06 off.
     sample = pd.read_csv("sample.csv")
-    assert (len(sample), sample["decision"].isna().all()) == (40, True)
+    assert (len(sample), sample["decision"].isna().all()) == (100, True)
     assert sample["type"].nunique() >= 4
     edges = list(sample[["source", "type", "target"]].itertuples(index=False, name=None))
     decisions = ["yes" if world.is_hidden(*edge) else "no" for edge in edges]
@@ -38,7 +38,7 @@ def test_a_check_through_a_file(completed, run, connected, cypher, world, tmp_pa
     assert run("check", "sample.csv", *options).exit_code == 2
     checked = json.loads(run("check", "sample.csv", "--yes", "--json", *options).stdout)
     assert list(checked) == ["answers", "is_settled", "types", "sample", "skipped", "result"]
-    assert (checked["answers"], checked["result"]["fit"], cypher(THEIRS)) == (40, "reused", before)
+    assert (checked["answers"], checked["result"]["fit"], cypher(THEIRS)) == (100, "reused", before)
     written = {row[:3]: row[3:] for row in cypher(OURS)}
     assert [edge in written for edge in edges] == [decision == "yes" for decision in decisions]
     assert {basis for (_, name, _), (_, basis) in written.items() if name == "FRIEND"} == {"checked"}

@@ -91,7 +91,9 @@ def _summary(driver, statement, parameters):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, monkeypatch):
+def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, monkeypatch, version):
+    """Neo4j takes seconds to plan each, so the versions share them."""
+    lookups = LOOKUPS[VERSIONS.index(version) :: 2]
     for module in (publish, box_lookup):
         monkeypatch.setattr(module, "FEW", 100)
     before = cypher("MATCH (n) RETURN properties(n)")
@@ -102,7 +104,7 @@ def test_lookups_in_plain_cypher_give_pythons_top_ten(loaded, cypher, cookbook, 
     assert done.candidates
     assert done.recall >= 0.95
     asker = kg_neo4j.asker(loaded, engine="box")
-    for candidates, texts in ((0, LOOKUPS), (300, LOOKUPS[:2])):
+    for candidates, texts in ((0, lookups), (300, lookups[:1])):
         cypher("MATCH (model:KgNeo4jPublished) SET model.candidates = $candidates", candidates=candidates)
         for text in texts:
             answers, (statement, parameters) = asker.ask(text, {"team": "team1"}), asker.cypher(text, {"team": "team1"})

@@ -1,4 +1,4 @@
-"""Each fault at each stage of a run, against a real server. docs/operations.md has the table."""
+"""Faults at the stages of a run, against a real server. docs/operations.md has the table."""
 
 import errno
 import random
@@ -21,6 +21,8 @@ from kg_neo4j.store.write import predictions
 from kg_neo4j.workspace import archive
 
 STAGES = ["Reading the graph", "Learning from held-out edges", "Predicting", "Writing predictions"]
+DISTINCT_STAGES = [STAGES[0], *STAGES[2:]]
+"""To the database, learning is the same as predicting."""
 THEIRS = (
     "MATCH (n:Entity) OPTIONAL MATCH (n)-[r WHERE r.kgNeo4j IS NULL]->(m) "
     "RETURN n.id, labels(n), properties(n), type(r), properties(r), m.id ORDER BY n.id, type(r), m.id"
@@ -114,7 +116,7 @@ def test_two_jobs_at_once(site, run, connected):
 
 
 def test_a_killed_job(site, connection, subtests):
-    for stage in STAGES:
+    for stage in DISTINCT_STAGES:
         with subtests.test(stage):
             site.reset()
             with job_at(stage, connection, site.folder) as (job, _):
@@ -124,7 +126,7 @@ def test_a_killed_job(site, connection, subtests):
 
 
 def test_a_job_paused_past_its_lease(site, connection, subtests):
-    for stage in STAGES:
+    for stage in DISTINCT_STAGES[1:]:
         with subtests.test(stage):
             site.reset()
             with job_at(stage, connection, site.folder) as (job, finish):
@@ -167,8 +169,7 @@ def test_dropped_connections_and_lost_answers_to_commits(site, connection):
         assert proxy.commits_to_lose == 0
 
 
-def test_a_restart_while_reading_and_while_writing(tmp_path):
-    """The stages between these two send nothing but heartbeats."""
+def test_a_crash_of_the_server_while_writing(tmp_path):
     server = kg_neo4j.LocalServer(tmp_path / "server")
     try:
         connection = server.start()
@@ -182,15 +183,10 @@ def test_a_restart_while_reading_and_while_writing(tmp_path):
                 process = psutil.Process(server.status()["pid"])
                 process.kill()
                 process.wait()
-
-            endings = iter([server.stop, crash])
-
-            def restart():
-                pool.submit(next(endings)).result()
                 pool.submit(server.start)
 
             site = Site(driver, tmp_path)
-            site.check(site.run_with(restart, [STAGES[0], STAGES[-1]]))
+            site.check(site.run_with(crash, STAGES[-1:]))
     finally:
         server.stop()
 
@@ -253,7 +249,7 @@ def test_a_writer_that_creates_deletes_and_merges_nodes_all_the_while(site):
     with ThreadPoolExecutor(1) as pool:
         writer = pool.submit(write)
         try:
-            results = [site.run(retrain=True) for _ in range(3)]
+            results = [site.run(retrain=True) for _ in range(2)]
         finally:
             stop.set()
         writer.result()

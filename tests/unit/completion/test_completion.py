@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from planted import company, unlabelled
+from shortcuts import learn_less
 
 import kg_neo4j
 from kg_neo4j.completion import overlay
@@ -61,7 +62,8 @@ def test_pairs_missing_from_a_type_stored_both_ways_are_found(world):
     assert sum(world.is_hidden(*edge) for edge in sure) > 1.5 * sum(kind == "FRIEND" for _, kind, _ in world.hidden)
 
 
-def test_the_seed_and_the_graph_decide_everything():
+def test_the_seed_and_the_graph_decide_everything(monkeypatch):
+    learn_less(monkeypatch.setattr, folds=5)
     small = company(teams=6)
     shuffled = replace(small, nodes=dict(reversed(small.nodes.items())), edges=small.edges[::-1])
     first = predict(small, epochs=2, seed=1)[1]

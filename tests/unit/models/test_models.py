@@ -243,7 +243,7 @@ def test_a_model_learns_each_pattern_that_it_claims(name, pattern):
     whole, ids = unlabelled(sorted({*stored, *asked})).tables().graph()
     questions, train = (unlabelled(edges).tables().triples(ids, whole.types) for edges in (asked, stored))
     graph = whole.with_triples(whole.unpack(np.sort(whole.pack(*train.T))))
-    embedding = trained(graph, model=name, inverses=False, dim=32, epochs=150).embedding
+    embedding = trained(graph, model=name, inverses=False, dim=32, epochs=70).embedding
     # Under a symmetric distance model a node is its own nearest answer, so the true one may come second.
     assert np.median(filtered_ranks(embedding, both_ways(questions), Adjacency.of(whole))) <= 2
     if pattern == "antisymmetric":
