@@ -79,7 +79,7 @@ with loaded(parser.parse_args().graph) as (driver, hidden, _):
         driver.execute_query("MATCH ()-[r]->() WHERE type(r) STARTS WITH 'PREDICTED_' DELETE r")
         kg_neo4j.undo(driver, all=True)
 
-    seconds = pd.DataFrame([[median_seconds(work, 1, clear) for work in (bare, safe)] for _ in range(7)]).median()
+    seconds = pd.DataFrame([[median_seconds(work, 1, clear) for work in (bare, safe)] for _ in range(5)]).median()
     print(f"Write {len(edges):,} edges: {seconds[1]:.2f} s against {seconds[0]:.2f} s, {seconds[0] / seconds[1]:.2f}x")
 
     without = int(run(sys.executable, "-c", PULL_MEMORY)[0])

@@ -199,14 +199,9 @@ class ModelStore:
         archive.check_writable(self.folder())
         graph = self._graph
         training = self._options.training
-        counts = (
-            graph.n_nodes,
-            len(graph.triples),
-            graph.n_types,
-            choose(graph, training).dim,
-            len(graph.properties.used),
-        )
-        self._progress(estimate.announce_fit(*counts, distributed.current().size), 1)
+        counts = graph.n_nodes, len(graph.triples), graph.n_types
+        widths = choose(graph, training).dim, len(graph.properties.used)
+        self._progress(estimate.announce_fit(*counts, *widths, distributed.current().size), 1)
         task = partial(fit_together, graph, training, self.folder())
         fitted = distributed.together(task, progress=self._progress, timing=self._stopwatch.timing)
         assert fitted

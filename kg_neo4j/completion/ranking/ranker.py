@@ -72,7 +72,9 @@ class Ranker:
         sizes = _sizes(n)
         sizes.append(weights.shape[1] - sum(sizes))
         first, bias, second, second_bias, last, direct, by_type = weights.split(sizes, 1)
-        shift, scale, base = by_type.unflatten(1, (-1, 2 * WIDTH + 1)).split([WIDTH, WIDTH, 1], 2)
+        present, types = types.unique(return_inverse=True)
+        by_type = by_type.unflatten(1, (-1, 2 * WIDTH + 1)).index_select(1, present)
+        shift, scale, base = by_type.split([WIDTH, WIDTH, 1], 2)
         scale = 1 + scale
         shift = torch.addcmul(shift, scale, bias[:, None])  # Once for each type, rather than for each row.
         hidden = inputs.expand(len(weights), -1, -1) @ first.unflatten(1, (n, WIDTH))
