@@ -51,7 +51,7 @@ def hold_out(schema: Schema, seed: int) -> Holdout:
     return Holdout(share, paired, [fold == number for number in range(count)], _sampled(held))
 
 
-def count_folds(held_by_one: float, has_properties: bool = False) -> int:
+def count_folds(held_by_one: float, has_properties: bool) -> int:
     """How many folds give the ranker enough examples, if each holds out so many edges."""
     enough = ENOUGH_IN_ALL * (MORE_WITH_PROPERTIES if has_properties else 1)
     return int(np.clip(round(enough / max(held_by_one, 1)), 1, MOST_FOLDS))

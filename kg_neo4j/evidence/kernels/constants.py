@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kg_neo4j.evidence.kernels.similarity import LONGEST_SCAN, has_value, some_queries, span
+from kg_neo4j.evidence.kernels.similarity import LONGEST_SCAN, position, some_queries, span
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.runtime.kernels import kernel, subroutine
 
@@ -171,7 +171,7 @@ def _common(one: np.ndarray, other: np.ndarray) -> int:
     few, many = (one, other) if len(one) < len(other) else (other, one)
     count = 0
     for node in few:
-        count += has_value(many, 0, len(many), node)
+        count += position(many, 0, len(many), node) >= 0
     return count
 
 

@@ -76,7 +76,7 @@ def mine(graph: Adjacency, seed: int, effort: float = 1) -> Rules:
         paths = Paths.allocate(graph, effort)
         for capacity in CAPACITIES:
             table = Rules.empty(capacity, effort)
-            if _count(graph, paths, nodes, table, capacity, capacity < CAPACITIES[-1]):
+            if _count(graph, paths, nodes, table, capacity):
                 break
         used = table.keys != 0
         return table.keys[used], table.values[used]
@@ -198,10 +198,10 @@ def _bits(number: int) -> np.int32:
 
 
 @kernel
-def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, capacity: int, may_give_up: bool) -> bool:
+def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, capacity: int) -> bool:
     """Add up each shape's paths, and for each relation those that end where an edge of it does.
 
-    Return whether it went through all the `sources`. If it `may_give_up`, it does once the table is nearly full.
+    Return whether it went through all the `sources`. It gives up on a nearly full table if there is a larger one.
     """
     last_edge = paths.last
     earlier_edge = np.empty(len(paths.end), np.int32)
@@ -235,7 +235,7 @@ def _count(graph: Adjacency, paths: Paths, sources: np.ndarray, table: Rules, ca
                     edge = earlier_edge[edge - own.start]
         for edge in own:
             last_edge[graph.other[edge]] = -1
-        if may_give_up and used >= capacity * 0.8:
+        if capacity < CAPACITIES[-1] and used >= capacity * 0.8:
             return False
     return True
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kg_neo4j.evidence.kernels.similarity import has_value, span
+from kg_neo4j.evidence.kernels.similarity import position, span
 from kg_neo4j.graph.adjacency import Adjacency
 from kg_neo4j.runtime.kernels import kernel, subroutine
 
@@ -147,7 +147,7 @@ def describe(
             low, high = voters[rank]
             if high > low:
                 total += likeness[node, rank] ** 2
-                if has_value(graph.other, low, high, other):
+                if position(graph.other, low, high, other) >= 0:
                     features[row, 4] += likeness[node, rank] ** 2
                     features[row, 5] = max(features[row, 5], likeness[node, rank])
         features[row, 4] /= total
@@ -199,7 +199,7 @@ def suggest(
             if voter < 0:
                 continue
             join = (relations[row] * n_classes + node_class[node]) * n_classes + node_class[voter]
-            if has_value(joins, 0, len(joins), join):
+            if position(joins, 0, len(joins), join) >= 0:
                 zeros[voter] += 2 * shares[node, rank]
                 touched[count] = voter
                 count += 1

@@ -60,26 +60,20 @@ def some_queries(graph: Adjacency, node: int) -> range:
 
 
 @subroutine
-def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
-    low = graph.node_start[node]
-    high = graph.node_start[node + 1]
-    while low < high:
-        middle = (low + high) // 2
-        if graph.relation[middle] == relation:
-            return graph.start[middle], graph.start[middle + 1]
-        low, high = (middle + 1, high) if graph.relation[middle] < relation else (low, middle)
-    return 0, 0
-
-
-@subroutine
-def has_value(ordered: np.ndarray, low: int, high: int, value: int) -> bool:
-    """Whether it is in `ordered[low:high]`. `np.searchsorted` would take longer to compile."""
+def position(ordered: np.ndarray, low: int, high: int, value: int) -> int:
+    """Where it is from `low` up to `high`, or -1. `np.searchsorted` would take longer to compile."""
     while low < high:
         middle = (low + high) // 2
         if ordered[middle] == value:
-            return True
+            return middle
         low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
-    return False
+    return -1
+
+
+@subroutine
+def span(graph: Adjacency, node: int, relation: int) -> tuple[int, int]:
+    query = position(graph.relation, graph.node_start[node], graph.node_start[node + 1], relation)
+    return (graph.start[query], graph.start[query + 1]) if query >= 0 else (0, 0)
 
 
 @subroutine
